@@ -1,0 +1,1 @@
+"""The entry point: importing it registers our tasks, solvers and scorer with Inspect."""

@@ -1,0 +1,131 @@
+"""Cases: each question of query.csv with its window from record.csv."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from openrca_inspect.benchmark.criteria import (
+    TASK_ELEMENTS,
+    Criterion,
+    count_failures,
+    parse_criteria,
+    parse_time,
+)
+from openrca_inspect.benchmark.records import RECORD_FILE, Failure, read_failures
+from openrca_inspect.benchmark.sheets import Row, read_rows
+from openrca_inspect.benchmark.systems import DAY_FORMAT, System
+from openrca_inspect.errors import OpenRCAError, unknown_choice
+
+QUERY_FILE = "query.csv"
+QUERY_COLUMNS = ("task_index", "instruction", "scoring_points")
+LABEL_FILES = (QUERY_FILE, RECORD_FILE)
+DIFFICULTIES = ("easy", "medium", "hard")
+
+
+@dataclass(frozen=True)
+class Question:
+    """A row of query.csv."""
+
+    row: int
+    task_index: str
+    instruction: str
+    scoring_points: str
+    criteria: tuple[Criterion, ...]
+
+    @property
+    def failures(self) -> int:
+        return count_failures(self.criteria)
+
+    @property
+    def difficulty_level(self) -> int:
+        return len(TASK_ELEMENTS[self.task_index]) - 1
+
+    @property
+    def difficulty(self) -> str:
+        return DIFFICULTIES[self.difficulty_level]
+
+
+@dataclass(frozen=True)
+class Case:
+    """A question about one half hour of one system."""
+
+    system: System
+    question: Question
+    window_start: datetime
+
+    @property
+    def id(self) -> str:
+        return f"{self.system.deployment.id_prefix}-{self.question.row:03}"
+
+    @property
+    def day(self) -> str:
+        return self.window_start.strftime(DAY_FORMAT)
+
+    @property
+    def window(self) -> str:
+        return f"{self.system.name} {self.window_start:%Y-%m-%d %H:%M}"
+
+
+def read_questions(path: Path) -> list[tuple[Row, Question]]:
+    """Each row of a query.csv with its question."""
+    return [(row, _question(row)) for row in read_rows(path, QUERY_COLUMNS)]
+
+
+def read_cases(data_dir: Path, system: System) -> list[Case]:
+    """A system's cases, after checking that its two files agree row by row."""
+    query_path, record_path = (data_dir / system.name / name for name in LABEL_FILES)
+    for path in (query_path, record_path):
+        if not path.is_file():
+            raise OpenRCAError(
+                f"{path} is missing. data_dir must be the folder that holds {system.name}/"
+                f"{path.name}. Correct it, choose other systems, or name an empty folder to "
+                "download into."
+            )
+    questions = read_questions(query_path)
+    failures = read_failures(record_path, system.zone)
+    if len(questions) != len(failures):
+        raise OpenRCAError(
+            f"{query_path} has {len(questions)} rows and {record_path} has {len(failures)}. "
+            "Each question needs its failure in the same row. Restore the missing rows."
+        )
+    cases = []
+    for (query_row, question), (record_row, failure) in zip(questions, failures, strict=True):
+        if not _is_asked_about(failure, question):
+            raise query_row.error(
+                f"its scoring points do not describe the failure in {record_row.place}. Correct "
+                "the label, or put both files back in the same order."
+            )
+        cases.append(Case(system, question, failure.window_start))
+    return cases
+
+
+def _question(row: Row) -> Question:
+    task_index = row["task_index"].casefold()
+    try:
+        if task_index not in TASK_ELEMENTS:
+            raise unknown_choice("task_index", row["task_index"], TASK_ELEMENTS)
+        criteria = parse_criteria(row["scoring_points"])
+    except OpenRCAError as error:
+        raise row.error(error.message) from None
+    if not row["instruction"]:
+        raise row.error("the instruction is empty. Write the question.")
+    if {criterion.element for criterion in criteria} != set(TASK_ELEMENTS[task_index]):
+        asked = " and ".join(TASK_ELEMENTS[task_index])
+        raise row.error(f"{task_index} needs scoring points for the {asked}, and no others.")
+    lines = filter(None, map(str.strip, row["scoring_points"].splitlines()))
+    scoring_points = "".join(f"{line}\n" for line in lines)
+    return Question(row.number, task_index, row["instruction"], scoring_points, criteria)
+
+
+def _is_asked_about(failure: Failure, question: Question) -> bool:
+    def agrees(criterion: Criterion) -> bool:
+        if criterion.element != "time":
+            return criterion.label.casefold() == getattr(failure, criterion.element).casefold()
+        time = parse_time(criterion.label)
+        local = failure.time.replace(tzinfo=None)
+        return time is not None and abs(time - local) < timedelta(minutes=1)
+
+    return any(
+        all(agrees(criterion) for criterion in question.criteria if criterion.failure == number)
+        for number in range(question.failures)
+    )

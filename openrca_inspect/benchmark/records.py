@@ -1,0 +1,76 @@
+"""record.csv: the failures behind the questions."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from openrca_inspect.benchmark.criteria import TIME_FORMAT
+from openrca_inspect.benchmark.sheets import Row, read_rows
+from openrca_inspect.benchmark.systems import DAY_FORMAT
+from openrca_inspect.benchmark.times import read_dates
+
+RECORD_FILE = "record.csv"
+RECORD_COLUMNS = ("level", "component", "reason", "timestamp", "datetime")
+WINDOW = timedelta(minutes=30)
+
+# Whole seconds, perhaps with a spreadsheet's digit groups and zero decimals.
+_EXACT_SECONDS = re.compile(r"(\d{9,10}|\d{1,3}(?:\D\d{3}){2,3})(?:[.,]0+)?")
+# A spreadsheet rounds a long number to this form, which loses the time.
+_ROUNDED_SECONDS = re.compile(r"\d(?:[.,]\d+)?[eE]\+?0?9")
+
+
+@dataclass(frozen=True)
+class Failure:
+    """One injected fault. `time` is in the system's zone."""
+
+    level: str
+    component: str
+    reason: str
+    time: datetime
+
+    @property
+    def window_start(self) -> datetime:
+        """The start of the half hour that a question about this failure covers."""
+        return self.time.replace(minute=self.time.minute // 30 * 30, second=0, microsecond=0)
+
+    @property
+    def day(self) -> str:
+        return self.time.strftime(DAY_FORMAT)
+
+
+def read_failures(path: Path, zone: ZoneInfo) -> list[tuple[Row, Failure]]:
+    """Each row of a record.csv with its failure."""
+    return [(row, _failure(row, zone)) for row in read_rows(path, RECORD_COLUMNS)]
+
+
+def _failure(row: Row, zone: ZoneInfo) -> Failure:
+    for column in ("component", "reason"):
+        if not row[column]:
+            raise row.error(f"the {column} is empty. Fill it in, or remove the row.")
+    return Failure(row["level"], row["component"], row["reason"], _time(row, zone))
+
+
+def _time(row: Row, zone: ZoneInfo) -> datetime:
+    """The timestamp, checked against the datetime, which stands in if the timestamp is lost."""
+    stamp, written = row["timestamp"], row["datetime"]
+    readings = read_dates(written, zone)
+    if exact := _EXACT_SECONDS.fullmatch(stamp):
+        time = datetime.fromtimestamp(int(re.sub(r"\D", "", exact[1])), zone)
+        # Spreadsheets drop the seconds from a datetime.
+        if readings and all(abs(time - each) >= timedelta(minutes=1) for each in readings):
+            raise row.error(
+                f"the timestamp {stamp} is {time:{TIME_FORMAT}} in {zone}, but the datetime is "
+                f"{written!r}. Correct one of them."
+            )
+        return time
+    if stamp and not _ROUNDED_SECONDS.fullmatch(stamp):
+        raise row.error(f"the timestamp {stamp!r} is not whole Unix seconds, such as 1614841020.")
+    if len(readings) != 1:
+        problem = "could be month first or day first" if readings else "is not a date and time"
+        raise row.error(
+            f"the timestamp {stamp!r} is empty or was rounded by a spreadsheet, and the datetime "
+            f"{written!r} {problem}. Write the datetime as YYYY-MM-DD HH:MM:SS."
+        )
+    return readings[0]

@@ -1,0 +1,1 @@
+"""Reading answers and matching them with scoring points."""

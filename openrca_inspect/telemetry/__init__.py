@@ -1,0 +1,1 @@
+"""Where telemetry comes from: the Hub, a user's folder or the generator."""
