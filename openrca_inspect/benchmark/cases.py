@@ -120,7 +120,8 @@ def _question(row: Row) -> Question:
 def _is_asked_about(failure: Failure, question: Question) -> bool:
     def agrees(criterion: Criterion) -> bool:
         if criterion.element != "time":
-            return criterion.label.casefold() == getattr(failure, criterion.element).casefold()
+            recorded: str = getattr(failure, criterion.element)
+            return criterion.label.casefold() == recorded.casefold()
         time = parse_time(criterion.label)
         local = failure.time.replace(tzinfo=None)
         return time is not None and abs(time - local) < timedelta(minutes=1)

@@ -1,0 +1,21 @@
+"""What a sample's set-up, tools, agent and scorer share. Inspect keeps it in the log."""
+
+from inspect_ai.util import StoreModel
+from pydantic import Field
+
+
+class OpenRCA(StoreModel):
+    """The sample's settings and events. Its keys in a log start with `OpenRCA:`."""
+
+    client: list[str] = Field(default_factory=list)
+    """The command that passes one call to the sandbox's kernel."""
+    data_dir: str = ""
+    cell_timeout: float = 0
+    max_turns: int = 0
+
+    setup_pending: bool = False
+    """True from the start of set-up until the sandbox is known to work."""
+    forced_answer: bool = False
+    """The agent ran out of turns and was asked for its answer."""
+    kernel_events: dict[str, int] = Field(default_factory=dict)
+    """How often each of timeout, restart, out_of_memory, crash, exit and so on happened."""

@@ -1,0 +1,24 @@
+"""The benchmark's answer format."""
+
+import json
+from collections.abc import Iterable, Mapping
+
+from openrca_inspect.benchmark.criteria import ELEMENTS, Element
+
+Prediction = Mapping[Element, str]
+"""What an answer says of one failure. Elements that it leaves out are absent."""
+
+KEYS: dict[Element, str] = {
+    "time": "root cause occurrence datetime",
+    "component": "root cause component",
+    "reason": "root cause reason",
+}
+
+
+def write_answer(predictions: Iterable[Prediction]) -> str:
+    """The predictions as the official scorer wants them."""
+    numbered = {
+        str(number): {KEYS[element]: each[element] for element in ELEMENTS if element in each}
+        for number, each in enumerate(predictions, start=1)
+    }
+    return json.dumps(numbered, indent=2, ensure_ascii=False)

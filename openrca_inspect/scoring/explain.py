@@ -1,0 +1,62 @@
+"""Putting a grade into words, as Markdown in which the model's text stays text."""
+
+import re
+
+from openrca_inspect.benchmark.criteria import ELEMENTS
+from openrca_inspect.scoring.grading import Check, Grade
+
+_MAX_SHOWN = 120
+_MAX_PREDICTIONS = 13
+
+WHY = {
+    "correct": "Every criterion is met.",
+    "wrong": "The answer is wrong.",
+    "count": "The answer names the wrong number of failures.",
+    "format": "The answer's format cost it points that a tolerant reading gives.",
+    "no_answer": "The final message holds no answer.",
+    "limit": "A limit ended the sample before the model answered.",
+    "context_overflow": "The conversation outgrew the model's context window before it answered.",
+    "refusal": "The model, or its provider's filter, refused to answer.",
+}
+
+
+def summarise(grade: Grade) -> str:
+    """The answer as read, on one line."""
+    return "; ".join(
+        " | ".join(_shorten(each[element]) for element in ELEMENTS if element in each) or "{}"
+        for each in grade.predictions[:_MAX_PREDICTIONS]
+    )
+
+
+def explain(why: str, official: Grade, tolerant: Grade) -> str:
+    sections = [f"**{WHY[why]}**", _reading("Official", official)]
+    if (tolerant.checks, tolerant.predictions) != (official.checks, official.predictions):
+        sections.append(_reading("Tolerant", tolerant))
+    return "\n\n".join(sections)
+
+
+def _reading(name: str, grade: Grade) -> str:
+    heading = f"{name} reading, score {grade.score:g}"
+    if len(grade.predictions) != grade.failures:
+        found = "more" if len(grade.predictions) > grade.failures else len(grade.predictions)
+        heading += f" (the question holds {grade.failures} failure(s), and it found {found})"
+        if grade.predictions:
+            heading += f", read as {_code(summarise(grade))}"
+    return f"{heading}:\n\n" + "\n".join(_line(check, grade.failures) for check in grade.checks)
+
+
+def _line(check: Check, failures: int) -> str:
+    criterion = check.criterion
+    what = criterion.element + (f" of failure {criterion.failure + 1}" if failures > 1 else "")
+    given = "" if check.given is None else f", answered {_code(_shorten(check.given))}"
+    return f"- {'passed' if check.passed else 'failed'}: {what} is {_code(criterion.label)}{given}"
+
+
+def _shorten(value: str) -> str:
+    line = re.sub(r"[^\S ]", " ", value[:_MAX_SHOWN])
+    return f"{line}…" if len(value) > _MAX_SHOWN else line
+
+
+def _code(text: str) -> str:
+    ticks = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"

@@ -1,0 +1,160 @@
+"""Grading an answer against a question's scoring points."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cache
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+from openrca_inspect.benchmark.criteria import (
+    TIME_FORMAT,
+    Criterion,
+    count_failures,
+    parse_criteria,
+    parse_time,
+)
+from openrca_inspect.scoring.answers import Prediction
+from openrca_inspect.scoring.official import read_official
+from openrca_inspect.scoring.tolerant import local_times, plain_name, read_tolerant
+
+BENCHMARK_TIMEZONE = "Asia/Shanghai"
+TOLERANCE = timedelta(seconds=60)
+
+Outcome = Literal["correct", "wrong", "count", "format", "no_answer"]
+
+
+@dataclass(frozen=True)
+class Check:
+    """A criterion, what the prediction paired with its failure said, and whether that is right."""
+
+    criterion: Criterion
+    given: str | None
+    passed: bool
+
+
+@dataclass(frozen=True)
+class Grade:
+    """The result of grading one answer."""
+
+    score: float
+    """Criteria met over criteria, rounded to two places."""
+    checks: tuple[Check, ...]
+    predictions: tuple[Prediction, ...]
+    """The answer as read. The official reading stops at one more than there are failures."""
+
+    @property
+    def passed(self) -> tuple[str, ...]:
+        """The labels that the answer matched."""
+        return tuple(check.criterion.label for check in self.checks if check.passed)
+
+    @property
+    def failed(self) -> tuple[str, ...]:
+        """The labels that it missed."""
+        return tuple(check.criterion.label for check in self.checks if not check.passed)
+
+    @property
+    def failures(self) -> int:
+        """How many failures the question holds."""
+        return count_failures(tuple(check.criterion for check in self.checks))
+
+    def __hash__(self) -> int:
+        return hash((self.score, self.checks))
+
+
+def grade(
+    answer: str | None,
+    scoring_points: str,
+    tolerant: bool = False,
+    *,
+    timezone: str = BENCHMARK_TIMEZONE,
+) -> Grade:
+    """Grade an answer. No answer makes it raise, and its time is linear in the answer's length.
+
+    Args:
+        answer: The model's reply. Anything but text, such as `None` or NaN, is no answer.
+        scoring_points: The question's cell in query.csv.
+        tolerant: Read the last answer as a person would, instead of as the authors' scorer does.
+        timezone: The zone of the labels, for tolerant times that name another one.
+
+    Raises:
+        OpenRCAError: If `scoring_points` is malformed.
+    """
+    criteria = parse_criteria(scoring_points)
+    failures = count_failures(criteria)
+    # RE2 and Inspect's logs both refuse lone surrogates.
+    text = answer.encode(errors="replace").decode() if isinstance(answer, str) else ""
+    predictions = read_tolerant(text, failures) if tolerant else read_official(text, failures + 1)
+    if len(predictions) == failures:
+        meets = _meets_tolerantly(ZoneInfo(timezone)) if tolerant else _meets_exactly
+        checks = _best_pairing(criteria, predictions, meets)
+    else:
+        checks = tuple(Check(criterion, None, False) for criterion in criteria)
+    score = round(sum(check.passed for check in checks) / len(checks), 2)
+    return Grade(score, checks, tuple(predictions))
+
+
+def outcome(official: Grade, tolerant: Grade) -> Outcome:
+    """Why the official score is what it is."""
+    if official.score == 1:
+        return "correct"
+    if tolerant.score > official.score:
+        return "format"
+    if not tolerant.predictions and not any(official.predictions):
+        return "no_answer"
+    if len(official.predictions) == official.failures and any(official.predictions):
+        return "wrong"
+    # The official scorer could not pair the answer up. It may have been wrong all the same.
+    return "wrong" if len(tolerant.predictions) == tolerant.failures else "count"
+
+
+def _meets_exactly(criterion: Criterion, given: str) -> bool:
+    if criterion.element != "time":
+        return given == criterion.label
+    time = parse_time(given)
+    return time is not None and _is_near(time, criterion)
+
+
+def _meets_tolerantly(zone: ZoneInfo) -> Callable[[Criterion, str], bool]:
+    def meets(criterion: Criterion, given: str) -> bool:
+        if _meets_exactly(criterion, given):
+            return True
+        if criterion.element != "time":
+            return plain_name(given) == plain_name(criterion.label)
+        return any(_is_near(time, criterion) for time in local_times(given, zone))
+
+    return meets
+
+
+def _is_near(time: datetime, criterion: Criterion) -> bool:
+    return abs(time - datetime.strptime(criterion.label, TIME_FORMAT)) <= TOLERANCE
+
+
+def _best_pairing(
+    criteria: tuple[Criterion, ...],
+    predictions: list[Prediction],
+    meets: Callable[[Criterion, str], bool],
+) -> tuple[Check, ...]:
+    """The checks of the pairing that passes most, and of the earliest such pairing."""
+
+    @cache
+    def check(failure: int, chosen: int) -> tuple[Check, ...]:
+        asked = (
+            (each, predictions[chosen].get(each.element))
+            for each in criteria
+            if each.failure == failure
+        )
+        return tuple(
+            Check(each, given, given is not None and meets(each, given)) for each, given in asked
+        )
+
+    @cache
+    def best(unpaired: tuple[int, ...]) -> tuple[Check, ...]:
+        failure = len(predictions) - len(unpaired)
+        pairings = (
+            check(failure, chosen) + best(unpaired[:index] + unpaired[index + 1 :])
+            for index, chosen in enumerate(unpaired)
+        )
+        return max(pairings, key=lambda checks: sum(each.passed for each in checks), default=())
+
+    return best(tuple(range(len(predictions))))
