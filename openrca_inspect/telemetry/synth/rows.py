@@ -1,0 +1,70 @@
+"""CSV text from templates, a column at a time.
+
+Arrow's own CSV writer quotes every string, and the real files quote only where they must.
+"""
+
+from collections.abc import Mapping, Sequence
+from string import Formatter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Text = Any
+"""An Arrow array of strings. Arrow has no type annotations."""
+
+_ALPHABETS = {"hex": b"0123456789abcdef", "digits": b"0123456789"}
+
+
+def quote(cell: str) -> str:
+    """A cell, or a template whose fields need no quotes, as it stands in a CSV file."""
+    return '"' + cell.replace('"', '""') + '"' if any(mark in cell for mark in ',"\r\n') else cell
+
+
+def pick(words: Sequence[str], indices: NDArray[Any]) -> Text:
+    return pa.array(words, pa.string()).take(indices)
+
+
+def fill(
+    template: str, fields: Mapping[str, object], count: int, chance: np.random.Generator
+) -> Text:
+    """`count` strings made from a template.
+
+    `{name}` is a string or an array from `fields`. `{hex:8}` and `{digits:8}` are eight random
+    characters, `{number:5-90}` is a random whole number and `{either:a|b}` a random choice.
+    """
+    parts = [pa.repeat("", count)]
+    for literal, name, spec, _ in Formatter().parse(template):
+        parts.append(literal)
+        if name:
+            value = _random_field(name, spec, count, chance) if spec else fields[name]
+            parts.append(pa.array(value).cast(pa.string()) if type(value) is np.ndarray else value)
+    return pc.binary_join_element_wise(*parts, "")
+
+
+def as_bytes(rows: Text) -> memoryview:
+    """The rows end to end, without a copy."""
+    _, offsets, data = rows.buffers()
+    ends = np.frombuffer(offsets, np.int32)
+    return memoryview(data or b"")[ends[rows.offset] : ends[rows.offset + len(rows)]]
+
+
+def shuffled(parts: Sequence[Text], chance: np.random.Generator) -> memoryview:
+    rows = pa.concat_arrays(parts)
+    return as_bytes(rows.take(chance.permutation(len(rows))))
+
+
+def _random_field(name: str, spec: str, count: int, chance: np.random.Generator) -> Text:
+    if name == "either":
+        words = spec.split("|")
+        return pick(words, chance.integers(len(words), size=count))
+    if name == "number":
+        low, high = map(int, spec.split("-"))
+        return chance.integers(low, high + 1, size=count)
+    width, alphabet = int(spec), _ALPHABETS[name]
+    codes = chance.integers(len(alphabet), size=count * width, dtype=np.uint8)
+    characters = codes.tobytes().translate(alphabet.ljust(256))
+    ends = np.arange(count + 1, dtype=np.int32) * width
+    return pa.StringArray.from_buffers(count, pa.py_buffer(ends), pa.py_buffer(characters))
