@@ -115,7 +115,7 @@ def all_systems() -> tuple[System, ...]:
 
 def as_list(value: object) -> list[str]:
     """The items of an argument given as one value, a list or comma-separated text."""
-    items = value if isinstance(value, list | tuple | set) else [value]
+    items = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
     return [part.strip() for item in items for part in str(item).split(",") if part.strip()]
 
 

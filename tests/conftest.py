@@ -1,0 +1,100 @@
+import os
+import shutil
+import subprocess
+from functools import cache
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# Before huggingface_hub is imported: a test that forgets the `hub` fixture reaches no host.
+os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+REFERENCE = Path(
+    os.environ.get("OPENRCA_REFERENCE", Path(__file__).parents[2] / "shared" / "reference")
+)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@cache
+def _has_docker():
+    check = ["docker", "info"]
+    found = shutil.which("docker") and subprocess.run(check, capture_output=True, check=False)
+    return bool(found) and found.returncode == 0
+
+
+def pytest_runtest_setup(item):
+    give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+    if item.get_closest_marker("docker") and not _has_docker():
+        give_up("needs a running Docker engine")
+    if item.get_closest_marker("reference") and not REFERENCE.is_dir():
+        give_up("needs the reference data: set OPENRCA_REFERENCE (see docs/development.md)")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_folders(tmp_path_factory):
+    """Keep the user's caches, tokens and Inspect settings out of the tests."""
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith("INSPECT_") or name in {"OPENRCA_DATA_DIR", "HF_TOKEN"}:
+                patch.delenv(name)
+        for name in ("XDG_CACHE_HOME", "XDG_DATA_HOME", "HF_HOME"):
+            patch.setenv(name, str(home / name.lower()))
+        patch.setenv("INSPECT_DISPLAY", "plain")
+        patch.setenv("COLUMNS", "400")
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _own_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def reference():
+    return REFERENCE
+
+
+@pytest.fixture(scope="session")
+def generated(tmp_path_factory):
+    """Four cases over two days for each system. Tests that change it use `data`."""
+    from openrca_inspect.telemetry.synth import synthesize
+
+    folder = tmp_path_factory.mktemp("generated") / "data"
+    synthesize(folder, cases=4, days=2, size="tiny")
+    return folder
+
+
+@pytest.fixture
+def data(generated, tmp_path):
+    return Path(shutil.copytree(generated, tmp_path / "data"))
+
+
+@pytest.fixture
+def hub(generated, tmp_path, monkeypatch):
+    """A Hub with the generated data, for commands started by the test, and an empty cache."""
+    from tests.hub_server import Hub, publish
+
+    server = Hub(publish(generated, tmp_path / "hub"))
+    monkeypatch.delenv("HF_HUB_OFFLINE")
+    monkeypatch.setenv("HF_ENDPOINT", server.url)
+    monkeypatch.setenv("HF_HUB_ETAG_TIMEOUT", "10")
+    monkeypatch.setenv("HF_HUB_DOWNLOAD_TIMEOUT", "60")
+    monkeypatch.setenv("OPENRCA_DATA_DIR", str(tmp_path / "cache"))
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def model_server(monkeypatch):
+    from tests.model_server import ModelServer
+
+    server = ModelServer()
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-scripted")
+    yield server
+    server.close()
