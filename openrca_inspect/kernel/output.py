@@ -1,0 +1,85 @@
+"""Collecting a process's output in bounded memory."""
+
+import os
+import re
+import select
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+# Inspect cuts a tool's result at 16 KiB. This leaves room for our notes.
+MAX_BYTES = 14_000
+_HALF = MAX_BYTES // 2
+_PIPE_BYTES = 2**16
+_POLL_SECONDS = 0.01
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
+
+
+class Output:
+    """The head and tail of a stream of bytes."""
+
+    def __init__(self) -> None:
+        self._head = b""
+        self._tail = b""
+        self._size = 0
+
+    def add(self, chunk: bytes) -> None:
+        room = _HALF - len(self._head)
+        self._head += chunk[:room]
+        self._tail = (self._tail + chunk[room:])[-_HALF:]
+        self._size += len(chunk)
+
+    def text(self) -> str:
+        whole = _printable(self._head + self._tail)
+        if self._size <= MAX_BYTES and len(whole) <= MAX_BYTES:
+            return whole.decode()
+        # Replacement characters are three bytes long, so binary output is cut a second time.
+        head = _printable(self._head)[:_HALF].decode(errors="ignore")
+        tail = _printable(self._tail or self._head)[-_HALF:].decode(errors="ignore")
+        note = f"[The output was {self._size:,} bytes. Only its start and end are shown.]"
+        return f"{head}\n\n{note}\n\n{tail}"
+
+
+def _printable(raw: bytes) -> bytes:
+    return _CONTROL.sub("\ufffd", _COLOUR.sub("", raw.decode(errors="replace"))).encode()
+
+
+@dataclass
+class Reply:
+    """What a call printed, what the model should know besides, and what the log should count."""
+
+    output: Output = field(default_factory=Output)
+    notes: list[str] = field(default_factory=list)
+    events: list[str] = field(default_factory=list)
+    refusal: str = ""
+    """Why the call was not carried out."""
+
+    def tell(self, note: str, *events: str) -> None:
+        self.notes.append(f"[{note}]")
+        self.events.extend(events)
+
+    def text(self) -> str:
+        return "\n".join(filter(None, [self.output.text().rstrip("\n"), *self.notes]))
+
+
+def collect(pipe: int, output: Output, seconds: float, done: Callable[[], bool]) -> bool:
+    """Read the pipe until `done()` or the time is up, and say whether it was done.
+
+    The pipe's end is no signal, because a child left running keeps it open.
+    """
+    deadline = time.monotonic() + seconds
+    while not (finished := done()) and time.monotonic() < deadline:
+        if not _read_some(pipe, output, _POLL_SECONDS):
+            time.sleep(0.001)
+    _read_some(pipe, output, 0)
+    return finished
+
+
+def _read_some(pipe: int, output: Output, wait: float) -> bool:
+    """Take what the pipe holds. One read empties it, however busy its writers are."""
+    if not select.select([pipe], [], [], wait)[0]:
+        return False
+    chunk = os.read(pipe, _PIPE_BYTES * 16)
+    output.add(chunk)
+    return bool(chunk)
