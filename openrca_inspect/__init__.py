@@ -4,17 +4,51 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from openrca_inspect.agents.analyst import analyst
+    from openrca_inspect.agents.detector import detector
     from openrca_inspect.errors import OpenRCAError
+    from openrca_inspect.sandbox.tools import bash, list_directory, python, telemetry_tools
     from openrca_inspect.scoring.grading import Grade, grade
+    from openrca_inspect.scoring.scorer import openrca_score
+    from openrca_inspect.tasks import bank, market, openrca, telecom
+    from openrca_inspect.telemetry.prefetch import pull
 
 # Loaded on first use: the kernel and the pull live in this package and must not import Inspect.
 _MODULE_OF = {
     "Grade": "scoring.grading",
     "OpenRCAError": "errors",
+    "analyst": "agents.analyst",
+    "bank": "tasks",
+    "bash": "sandbox.tools",
+    "detector": "agents.detector",
     "grade": "scoring.grading",
+    "list_directory": "sandbox.tools",
+    "market": "tasks",
+    "openrca": "tasks",
+    "openrca_score": "scoring.scorer",
+    "pull": "telemetry.prefetch",
+    "python": "sandbox.tools",
+    "telecom": "tasks",
+    "telemetry_tools": "sandbox.tools",
 }
 
-__all__ = ["Grade", "OpenRCAError", "grade"]
+__all__ = [
+    "Grade",
+    "OpenRCAError",
+    "analyst",
+    "bank",
+    "bash",
+    "detector",
+    "grade",
+    "list_directory",
+    "market",
+    "openrca",
+    "openrca_score",
+    "pull",
+    "python",
+    "telecom",
+    "telemetry_tools",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,1 +1,8 @@
 """The entry point: importing it registers our tasks, solvers and scorer with Inspect."""
+
+from openrca_inspect.agents.analyst import analyst
+from openrca_inspect.agents.detector import detector
+from openrca_inspect.scoring.scorer import openrca_score
+from openrca_inspect.tasks import bank, market, openrca, telecom
+
+__all__ = ["analyst", "bank", "detector", "market", "openrca", "openrca_score", "telecom"]

@@ -1,0 +1,16 @@
+# The build context is assembled by openrca_inspect/sandbox/image.py.
+ARG BASE_IMAGE=python:3.11-slim
+FROM ${BASE_IMAGE}
+
+# The base may end with another user. The compose files choose who runs each service.
+USER root
+COPY requirements.txt /opt/openrca/
+RUN PIP_BREAK_SYSTEM_PACKAGES=1 PIP_ROOT_USER_ACTION=ignore \
+    python3 -m pip install --quiet --no-cache-dir --disable-pip-version-check \
+        --no-deps --only-binary=:all: -r /opt/openrca/requirements.txt
+
+COPY openrca_inspect /opt/openrca/openrca_inspect
+RUN python3 -m compileall -q /opt/openrca && chmod -R a+rX /opt/openrca
+ENV PYTHONPATH=/opt/openrca
+ENTRYPOINT []
+USER 65534:65534

@@ -1,0 +1,116 @@
+"""The system prompt, put together from prompts/ and a system's description."""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from importlib.resources import files
+from pathlib import Path
+
+from openrca_inspect.benchmark.systems import DAY_FORMAT, Description, System, Table
+from openrca_inspect.errors import OpenRCAError, unknown_choice
+from openrca_inspect.sandbox.settings import SandboxSettings
+from openrca_inspect.scoring.answers import write_answer
+
+MAX_PROMPT_BYTES = 2**20
+_UNITS = {"s": "seconds", "ms": "milliseconds"}
+_VISIBLE = {
+    "system": "Days other than the incident's may be there too.",
+    "day": "Only the incident's day is there.",
+}
+
+
+def read_prompt(name: str) -> str:
+    return (files("openrca_inspect.agents") / "prompts" / f"{name}.md").read_text("utf-8").strip()
+
+
+def read_user_prompt(file: str) -> str:
+    path = Path(file).expanduser()
+    try:
+        if path.stat().st_size > MAX_PROMPT_BYTES:
+            raise OpenRCAError(f"system_prompt {path} is over 1 MB. Is it the right file?")
+        text = path.read_text(encoding="utf-8-sig").strip()
+    except OSError as error:
+        raise OpenRCAError(
+            f"system_prompt must name a text file, and {file[:200]!r} cannot be read: "
+            f"{error.strerror}."
+        ) from None
+    except UnicodeDecodeError:
+        raise OpenRCAError(f"system_prompt {path} is not UTF-8 text. Save it as UTF-8.") from None
+    if not text:
+        raise OpenRCAError(f"system_prompt {path} is empty. Write the prompt in it.")
+    return text
+
+
+def system_prompt(
+    template: str, system: System, settings: SandboxSettings, telemetry: str, max_turns: int
+) -> str:
+    """The template with its `{{placeholders}}` filled in for one system."""
+    facts = {
+        "about": system.description.about,
+        "system": system.name,
+        "timezone": system.description.timezone,
+        "offset": _offset(system),
+        "data_dir": settings.data_dir if settings.kind != "local" else "a temporary folder",
+        "visible": _VISIBLE.get(telemetry, ""),
+        "max_turns": str(max_turns),
+        "cell_timeout": f"{settings.cell_timeout:g}",
+        "memory": f"{settings.memory_bytes / 2**30:.3g} GiB",
+        "template": write_answer(
+            [{"time": "YYYY-MM-DD HH:MM:SS", "component": "COMPONENT", "reason": "REASON"}]
+        ),
+    }
+    workspace = read_prompt("no_telemetry" if telemetry == "none" else "telemetry")
+    sections = {
+        "telemetry": _fill(workspace, facts),
+        "schema": _schema(system.description),
+        "candidates": _candidates(system.description),
+        "method": read_prompt("method"),
+        "answer_format": _fill(read_prompt("answer_format"), facts),
+    }
+    return _fill(template, facts | sections)
+
+
+def _fill(template: str, values: Mapping[str, str]) -> str:
+    def value(placeholder: re.Match[str]) -> str:
+        name = placeholder[1].casefold()
+        if name not in values:
+            raise unknown_choice("placeholder in system_prompt", placeholder[1], values)
+        return values[name]
+
+    return re.sub(r"\{\{ ?([A-Za-z_]+) ?\}\}", value, template)
+
+
+def _offset(system: System) -> str:
+    day = datetime.strptime(system.deployment.days[0], DAY_FORMAT).replace(tzinfo=system.zone)
+    offset = f"{day:%z}"
+    return f"UTC{offset[0]}{int(offset[1:3])}:{offset[3:]}".removesuffix(":00")
+
+
+def _schema(description: Description) -> str:
+    tables = "\n".join(map(_table, description.tables))
+    notes = "\n".join(f"- {note}" for note in description.notes)
+    return f"# The tables of a day\n\n{tables}" + (f"\n\nGood to know:\n\n{notes}" if notes else "")
+
+
+def _table(table: Table) -> str:
+    unit = f"Unix {_UNITS[table.time_unit]}"
+    for other in sorted(set(table.time_unit_on.values())):
+        days = ", ".join(day for day, each in table.time_unit_on.items() if each == other)
+        unit += f", but **{_UNITS[other]}** on {days}"
+    meanings = table.columns | {table.time_column: unit}
+    columns = "; ".join(
+        f"`{name}` ({meaning})" if meaning else f"`{name}`" for name, meaning in meanings.items()
+    )
+    return f"- `{table.path}`: {table.about} Columns: {columns}."
+
+
+def _candidates(description: Description) -> str:
+    components = "\n".join(
+        f"- {level.capitalize()}s: {', '.join(names)}"
+        for level, names in description.components.items()
+    )
+    reasons = "\n".join(f"- {reason.name}" for reason in description.reasons)
+    return (
+        f"# Candidates\n\nThe root cause is one of these components:\n\n{components}\n\n"
+        f"Its reason is one of these:\n\n{reasons}"
+    )

@@ -1,0 +1,18 @@
+"""The `openrca` command. Each subcommand imports its library late, so that `--help` is quick."""
+
+import click
+
+from openrca_inspect.cli.demo import demo
+from openrca_inspect.cli.doctor import doctor
+from openrca_inspect.cli.pull import pull
+
+
+@click.group(
+    commands=[demo, doctor, pull], context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.version_option(package_name="openrca-inspect")
+def main() -> None:
+    """The OpenRCA benchmark for Inspect AI.
+
+    To run it: inspect eval openrca_inspect/bank --model openai/gpt-4.1-mini
+    """

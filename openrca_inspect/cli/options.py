@@ -1,0 +1,16 @@
+"""Options that several subcommands share."""
+
+import click
+
+data_dir = click.option(
+    "--data-dir",
+    metavar="DIR",
+    help="The data folder.  [default: $OPENRCA_DATA_DIR, else the user's cache folder]",
+)
+systems = click.option(
+    "--systems",
+    "--system",
+    multiple=True,
+    metavar="NAMES",
+    help="Bank, Telecom, Market, Market/cloudbed-1 or Market/cloudbed-2.  [default: all]",
+)

@@ -1,0 +1,32 @@
+import click
+
+from openrca_inspect.cli import options
+
+
+@click.command()
+@options.data_dir
+@options.systems
+@click.option("--days", "--day", multiple=True, metavar="YYYY_MM_DD", help="[default: all]")
+@click.option("--verify", is_flag=True, help="Hash the cached files, and replace damaged ones.")
+@click.option("--dataset", metavar="OWNER/NAME", help="[default: the pinned mirror]")
+@click.option("--revision", metavar="COMMIT", help="[default: the pinned revision]")
+def pull(
+    data_dir: str | None,
+    systems: tuple[str, ...],
+    days: tuple[str, ...],
+    verify: bool,
+    dataset: str | None,
+    revision: str | None,
+) -> None:
+    """Fill the cache ahead of a run. All of it is 68 GB."""
+    from openrca_inspect.telemetry import prefetch, source
+
+    root = prefetch.pull(
+        data_dir,
+        systems or None,
+        days=days,
+        dataset=dataset or source.DATASET,
+        revision=revision or source.REVISION,
+        verify=verify,
+    )
+    click.echo(f"The telemetry is in {root}")

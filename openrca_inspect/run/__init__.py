@@ -1,0 +1,1 @@
+"""Putting a task together, and seeing each sample safely to its start."""

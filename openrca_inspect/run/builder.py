@@ -1,0 +1,188 @@
+"""The one builder behind every task."""
+
+import hashlib
+import logging
+from importlib import import_module
+from typing import Any
+
+from inspect_ai import Task
+from inspect_ai.dataset import MemoryDataset, Sample
+from inspect_ai.log import HeadlineMetric
+from inspect_ai.util import SandboxEnvironmentSpec
+
+from openrca_inspect.agents.analyst import analyst
+from openrca_inspect.agents.prompting import system_prompt
+from openrca_inspect.benchmark.cases import QUERY_FILE, Case, read_cases
+from openrca_inspect.errors import OpenRCAError
+from openrca_inspect.run.options import Options, read_options
+from openrca_inspect.run.preparation import Run, prepare_case
+from openrca_inspect.sandbox.compose import compose_file
+from openrca_inspect.sandbox.engine import engine_problems, has_image, inspect_engine
+from openrca_inspect.sandbox.image import sandbox_image
+from openrca_inspect.scoring.scorer import openrca_score
+from openrca_inspect.telemetry.pulling import check_disk
+from openrca_inspect.telemetry.source import Source, open_source
+
+logger = logging.getLogger(__name__)
+
+# Raise it whenever a change to the prompts, tools, data or scorer can change a score.
+TASK_VERSION = 1
+_GAPS_SHOWN = 5
+
+
+def build_task(family: str | None, **arguments: Any) -> Task:
+    """The task for one family of systems, such as Market, or for all if it is `None`."""
+    options = read_options(family, arguments)
+    source = open_source(options.data_dir, options.systems, options.dataset, options.revision)
+    cases = _choose_cases(options, source)
+    prompts = {
+        system.name: system_prompt(
+            options.prompt_template, system, options.sandbox, options.telemetry, options.max_turns
+        )
+        for system in options.systems
+    }
+    gaps = _find_gaps(options, source, cases)
+    sandboxes = _sandboxes(options, source, cases)
+    import_module("openrca_inspect.run.watch")
+    return Task(
+        dataset=MemoryDataset(
+            [_sample(case, sandboxes[case.id]) for case in cases],
+            name="OpenRCA (generated data)" if source.is_generated else "OpenRCA",
+        ),
+        setup=prepare_case(Run(options, source, cases), prompts),
+        solver=analyst(),
+        scorer=openrca_score(),
+        sandbox=sandboxes[cases[0].id],
+        headline_metric=HeadlineMetric(score="strict", metric="accuracy"),
+        version=TASK_VERSION,
+        tags=["generated-data"] * source.is_generated + ["partial-data"] * bool(gaps),
+        metadata={"openrca": _provenance(options, source, gaps)},
+    )
+
+
+def _choose_cases(options: Options, source: Source) -> list[Case]:
+    cases = [
+        case
+        for system in options.systems
+        for case in read_cases(source.root, system)
+        if case.question.difficulty in options.difficulties
+    ]
+    chosen = cases if options.num_examples == -1 else cases[: options.num_examples]
+    if not chosen:
+        raise OpenRCAError(
+            "No case is left to run. Widen systems or difficulty, or raise num_examples "
+            "(-1 is all)."
+        )
+    return chosen
+
+
+def _sample(case: Case, sandbox: SandboxEnvironmentSpec) -> Sample:
+    question = case.question
+    return Sample(
+        id=case.id,
+        input=question.instruction,
+        target=question.scoring_points,
+        sandbox=sandbox,
+        metadata={
+            "system": case.system.name,
+            "row": question.row,
+            "task_index": question.task_index,
+            "difficulty": question.difficulty,
+            "difficulty_level": question.difficulty_level,
+            "day": case.day,
+            "window": case.window,
+            "window_start": case.window_start.isoformat(),
+            "timezone": case.system.description.timezone,
+            "failures": question.failures,
+        },
+    )
+
+
+def _find_gaps(options: Options, source: Source, cases: list[Case]) -> list[str]:
+    """What the sandboxes should see and will not. Warns once if there is any."""
+    gaps = []
+    for system in options.systems if options.telemetry != "none" else []:
+        days = {case.day for case in cases if case.system == system}
+        gaps += source.gaps(system, days, every_day=bool(days) and options.telemetry == "system")
+    if gaps:
+        more = f" and {len(gaps) - _GAPS_SHOWN} more" if len(gaps) > _GAPS_SHOWN else ""
+        logger.warning(
+            f"{options.dataset if source.cache else source.root} lacks "
+            f"{', '.join(gaps[:_GAPS_SHOWN])}{more}. The log marks this run as partial, and a "
+            "case with no telemetry for its own day is a sample error."
+        )
+    return gaps
+
+
+def _sandboxes(
+    options: Options, source: Source, cases: list[Case]
+) -> dict[str, SandboxEnvironmentSpec]:
+    """Each case's sandbox. A case without telemetry gets an empty one, and fails in set-up."""
+    scopes = {
+        case.id: options.scope(case) if source.has_day(case.system, case.day) else None
+        for case in cases
+    }
+    distinct = list(dict.fromkeys(scopes.values()))
+    if source.cache:
+        # Only a warning, since --limit or --sample-id may yet leave a pull that fits.
+        try:
+            check_disk(source.cache, filter(None, distinct))
+        except OpenRCAError as error:
+            logger.warning(error.message)
+
+    if options.sandbox.kind == "local":
+        logger.warning(
+            "sandbox=local has no isolation: the model's code runs as you, with your files and "
+            "network, and can find the labels. Do not publish its scores."
+        )
+        return dict.fromkeys(scopes, SandboxEnvironmentSpec("local"))
+    image = sandbox_image(options.sandbox.base_image)
+    must_build = not _check_engine_for(image.name, options.sandbox.cpus)
+    files = {
+        scope: compose_file(options.sandbox, image, must_build, source, scope) for scope in distinct
+    }
+    return {
+        name: SandboxEnvironmentSpec("docker", str(files[scope])) for name, scope in scopes.items()
+    }
+
+
+def _check_engine_for(image: str, cpus: float) -> bool:
+    """Whether the engine has the image. Problems only warn: a task can be built and not run."""
+    try:
+        for problem in engine_problems(inspect_engine(), cpus):
+            logger.warning(problem)
+        return has_image(image)
+    except OpenRCAError as error:
+        logger.warning(error.message)
+        return False
+
+
+def _provenance(options: Options, source: Source, gaps: list[str]) -> dict[str, Any]:
+    settings = options.sandbox
+    in_docker = settings.kind == "docker"
+    return {
+        "data": {
+            **source.provenance(),
+            "partial": bool(gaps),
+            "gaps": gaps,
+            "questions_sha256": {
+                system.name: _sha256((source.root / system.name / QUERY_FILE).read_bytes())
+                for system in options.systems
+            },
+        },
+        "protocol": {
+            "telemetry": options.telemetry,
+            "max_turns": options.max_turns,
+            "sandbox": settings.kind,
+            "memory_bytes": settings.memory_bytes,
+            "cpus": settings.cpus,
+            "cell_timeout": settings.cell_timeout,
+            "system_prompt_sha256": _sha256(options.prompt_template.encode()),
+        },
+        "image": sandbox_image(settings.base_image).name if in_docker else None,
+        "base_image": settings.base_image if in_docker else None,
+    }
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -1,0 +1,115 @@
+"""A task's arguments, checked and normalised once. `-T` values arrive as any YAML type."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from openrca_inspect.agents.prompting import read_prompt, read_user_prompt
+from openrca_inspect.benchmark.cases import DIFFICULTIES, Case
+from openrca_inspect.benchmark.systems import System, as_list, select_systems
+from openrca_inspect.errors import OpenRCAError, unknown_choice
+from openrca_inspect.sandbox.settings import (
+    SandboxSettings,
+    parse_data_dir,
+    parse_memory,
+    parse_positive,
+)
+from openrca_inspect.telemetry.cache import Scope
+from openrca_inspect.telemetry.source import find_data_dir
+
+_DIFFICULTY_NAMES = {"middle": ["medium"], "all": list(DIFFICULTIES)}
+
+
+@dataclass(frozen=True)
+class Options:
+    systems: list[System]
+    data_dir: Path
+    dataset: str
+    revision: str
+    max_turns: int
+    num_examples: int
+    difficulties: list[str]
+    telemetry: str
+    sandbox: SandboxSettings
+    prompt_template: str
+
+    def scope(self, case: Case) -> Scope | None:
+        """The telemetry that the case's sandbox sees."""
+        if self.telemetry == "none":
+            return None
+        return Scope(case.system.name, case.day if self.telemetry == "day" else None)
+
+
+def read_options(family: str | None, given: dict[str, Any]) -> Options:
+    """The options of a task that covers one family of systems, such as Market, or all."""
+    dataset, revision = str(given["dataset"]), str(given["revision"])
+    prompt_file = given["system_prompt"]
+    return Options(
+        systems=_systems(family, given["systems"], given.get("cloudbed")),
+        data_dir=find_data_dir(_text(given["data_dir"]), dataset, revision),
+        dataset=dataset,
+        revision=revision,
+        max_turns=_whole_number("max_turns", given["max_turns"], lowest=0),
+        num_examples=_whole_number("num_examples", given["num_examples"], lowest=-1),
+        difficulties=_difficulties(given["difficulty"]),
+        telemetry=_one_of("telemetry", given["telemetry"] or "none", ("system", "day", "none")),
+        sandbox=SandboxSettings(
+            kind=_one_of("sandbox", given["sandbox"], ("docker", "local")),
+            base_image=str(given["docker_image"]),
+            data_dir=parse_data_dir(given["sandbox_data_dir"]),
+            memory_bytes=parse_memory(given["memory"]),
+            cpus=parse_positive("cpus", given["cpus"]),
+            cell_timeout=parse_positive("cell_timeout", given["cell_timeout"], unit="s"),
+        ),
+        prompt_template=(
+            read_prompt("system") if prompt_file is None else read_user_prompt(_text(prompt_file))
+        ),
+    )
+
+
+def _text(value: object) -> str:
+    """A path, which Inspect turns into a list if it holds a comma."""
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value or "")
+
+
+def _systems(family: str | None, names: Any, cloudbed: object) -> list[System]:
+    offered = select_systems(family)
+    chosen = offered if names is None or as_list(names) == ["all"] else select_systems(names)
+    for system in chosen:
+        if system not in offered:
+            raise OpenRCAError(
+                f"This task has only {family}. For {system.name}, run openrca_inspect/openrca."
+            )
+    if cloudbed is not None:
+        numbers = [system.name.rpartition("-")[2] for system in offered]
+        wanted = [
+            _one_of("cloudbed", name.casefold().removeprefix("cloudbed-"), [*numbers, "all"])
+            for name in as_list(cloudbed)
+        ]
+        chosen = [s for s in chosen if "all" in wanted or s.name.rpartition("-")[2] in wanted]
+    return chosen
+
+
+def _difficulties(given: object) -> list[str]:
+    wanted = [
+        each
+        for name in as_list(given or "all")
+        for each in _DIFFICULTY_NAMES.get(name.casefold())
+        or [_one_of("difficulty", name, DIFFICULTIES)]
+    ]
+    return [name for name in DIFFICULTIES if name in wanted]
+
+
+def _one_of(name: str, value: object, choices: Sequence[str]) -> str:
+    folded = str(value).strip().casefold()
+    if folded not in choices:
+        raise unknown_choice(name, value, choices)
+    return folded
+
+
+def _whole_number(name: str, value: object, lowest: int) -> int:
+    text = str(value).strip()
+    if not text.removeprefix("-").isdecimal() or int(text) < lowest:
+        raise OpenRCAError(f"{name} must be a whole number from {lowest} up, not {value!r}.")
+    return int(text)

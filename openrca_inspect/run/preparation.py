@@ -1,0 +1,108 @@
+"""The set-up that every solver gets: a working sandbox, the system prompt and the tools."""
+
+import json
+from contextlib import suppress
+
+import anyio
+from inspect_ai.model import ChatMessageSystem
+from inspect_ai.solver import Generate, Solver, TaskState, solver
+from inspect_ai.tool import ToolError
+from inspect_ai.util import sandbox
+
+from openrca_inspect.benchmark.cases import Case
+from openrca_inspect.run.options import Options
+from openrca_inspect.sample_store import OpenRCA
+from openrca_inspect.sandbox.calls import SandboxFault, call_kernel
+from openrca_inspect.sandbox.local import start_local_kernel
+from openrca_inspect.sandbox.tools import telemetry_tools
+from openrca_inspect.telemetry.cache import Cache, Scope
+from openrca_inspect.telemetry.pulling import pull_or_leave_note
+from openrca_inspect.telemetry.source import Source
+
+_DOCKER_CLIENT = ["python3", "-IS", "/opt/openrca/openrca_inspect/kernel/client.py", "@openrca"]
+
+
+class MissingTelemetry(RuntimeError):
+    """The case cannot be answered. Inspect records a sample error, and no score."""
+
+
+class Run:
+    """What set-up needs. Not a dataclass, or Inspect would log it and identify the task by it."""
+
+    def __init__(self, options: Options, source: Source, cases: list[Case]) -> None:
+        self.options = options
+        self.source = source
+        self.cases = {case.id: case for case in cases}
+
+
+@solver
+def prepare_case(run: Run, prompts: dict[str, str]) -> Solver:
+    """Check the sandbox before the first model call, so that our faults are never scored.
+
+    Args:
+        run: The task's options, data and cases.
+        prompts: The system prompt of each system.
+    """
+
+    async def solve(state: TaskState, generate: Generate) -> TaskState:
+        sample = state.store_as(OpenRCA)
+        sample.setup_pending = True
+        case, settings = run.cases[str(state.sample_id)], run.options.sandbox
+        scope = run.options.scope(case)
+        if scope:
+            await _require_telemetry(run, case, scope)
+        sizes = run.source.sizes(scope) if scope else {}
+
+        sample.max_turns, sample.cell_timeout = run.options.max_turns, settings.cell_timeout
+        if settings.kind == "local":
+            sample.client, sample.data_dir = await start_local_kernel(run.source.root, sizes)
+        else:
+            await _require_docker()
+            sample.client, sample.data_dir = _DOCKER_CLIENT, settings.data_dir
+        try:
+            await call_kernel("check", json.dumps(sizes))
+        except ToolError as error:
+            raise MissingTelemetry(
+                f"The sandbox cannot read its telemetry ({error.message}). The Docker engine must "
+                f"see {run.source.root} under that path, and the files must be readable by you "
+                "or, if you are root, by everyone (chmod -R a+rX)."
+            ) from None
+
+        state.messages.insert(0, ChatMessageSystem(content=prompts[case.system.name]))
+        state.tools = telemetry_tools()
+        sample.setup_pending = False
+        return state
+
+    return solve
+
+
+async def pull_on_host(cache: Cache, scope: Scope) -> None:
+    """The local sandbox's stand-in for the compose service."""
+    await anyio.to_thread.run_sync(pull_or_leave_note, cache, scope, abandon_on_cancel=True)
+
+
+async def _require_telemetry(run: Run, case: Case, scope: Scope) -> None:
+    cache = run.source.cache
+    if not run.source.has_day(case.system, case.day):
+        where = run.options.dataset if cache else run.source.root
+        raise MissingTelemetry(
+            f"{where} has no telemetry in {Scope(case.system.name, case.day).folder}, the day of "
+            f"{case.id}. Add it, choose other cases, or name an empty data_dir to download into."
+        )
+    if cache and run.options.sandbox.kind == "local":
+        # This is done before the sample's clock starts, except when the sample is retried.
+        await pull_on_host(cache, scope)
+    if cache and not cache.is_complete(scope):
+        cause = f"Run `openrca pull --systems {scope.system}` to finish it, or to see why not."
+        with suppress(OSError):
+            cause = cache.failure_note(scope).read_text(encoding="utf-8")
+        raise MissingTelemetry(f"The telemetry of {scope} is incomplete in {cache.root}. {cause}")
+
+
+async def _require_docker() -> None:
+    try:
+        await sandbox().connection()
+    except NotImplementedError:
+        raise SandboxFault(
+            "Inspect's --sandbox flag replaced this task's sandbox. Use -T sandbox=local instead."
+        ) from None

@@ -1,0 +1,49 @@
+"""The sandbox image: its build context, and a name that changes when its contents do."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from openrca_inspect.files import write_atomically
+from openrca_inspect.telemetry.source import own_folder
+
+PACKAGE = Path(__file__).parent.parent
+# A wheel holds compose/ inside the package, and a checkout beside it.
+COMPOSE_FOLDER = next(
+    folder for folder in (PACKAGE / "compose", PACKAGE.parent / "compose") if folder.is_dir()
+)
+# Only what runs in a container goes in. The descriptions and the generator would give hints.
+_MODULES = (
+    "errors.py",
+    "files.py",
+    "sizes.py",
+    "kernel/*.py",
+    "telemetry/cache.py",
+    "telemetry/hub.py",
+    "telemetry/pulling.py",
+    "telemetry/service.py",
+)
+
+
+@dataclass(frozen=True)
+class Image:
+    name: str
+    base: str
+    files: dict[str, str]
+
+    def save_context(self) -> Path:
+        context = own_folder() / "images" / self.name.rpartition(":")[2]
+        for name, text in self.files.items():
+            write_atomically(context / name, text)
+        return context
+
+
+def sandbox_image(base: str) -> Image:
+    paths = {name: COMPOSE_FOLDER / name for name in ("Dockerfile", "requirements.txt")}
+    for pattern in _MODULES:
+        for path in sorted(PACKAGE.glob(pattern)):
+            paths[path.relative_to(PACKAGE.parent).as_posix()] = path
+    files = {name: path.read_text(encoding="utf-8") for name, path in paths.items()}
+    files |= {"openrca_inspect/__init__.py": "", "openrca_inspect/telemetry/__init__.py": ""}
+    digest = hashlib.sha256(repr((base, files)).encode()).hexdigest()[:16]
+    return Image(f"openrca-inspect-sandbox:{digest}", base, files)

@@ -1,0 +1,40 @@
+"""Starting the kernel in Inspect's local sandbox, which is a temporary folder on the host."""
+
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from inspect_ai.util import sandbox
+
+from openrca_inspect.sandbox.calls import SandboxFault
+from openrca_inspect.sandbox.image import PACKAGE
+
+# A relative path, because a socket's path may be only about 100 bytes long.
+_SOCKET = "kernel.sock"
+# Leaving out the rest keeps API keys from turning up in a transcript by accident.
+_INHERITED = ("PATH", "HOME", "LANG", "PYTHONPATH", "LD_LIBRARY_PATH")
+
+
+async def start_local_kernel(root: Path, files: Iterable[str]) -> tuple[list[str], str]:
+    """Link the files into a data folder with no labels. Returns the client's command and it."""
+    folder = Path((await sandbox().exec(["pwd"])).stdout.rstrip("\n"))
+    data_dir = folder / "data"
+    data_dir.mkdir()
+    for name in files:
+        (data_dir / name).parent.mkdir(parents=True, exist_ok=True)
+        (data_dir / name).symlink_to(root / name)
+
+    variables = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    variables |= {"DATA_DIR": str(data_dir), "IPYTHONDIR": str(folder / "ipython"), "TZ": "UTC"}
+    server = [sys.executable, "-Pm", "openrca_inspect.kernel.server", _SOCKET, "work"]
+    started = await sandbox().exec(
+        [
+            *("sh", "-c", 'env -i "$@" </dev/null >kernel.log 2>&1 &', "sh"),
+            *(f"{name}={value}" for name, value in variables.items()),
+            *(*server, str(os.getpid())),
+        ]
+    )
+    if not started.success:
+        raise SandboxFault(f"The local kernel did not start: {started.stderr}")
+    return [sys.executable, "-IS", str(PACKAGE / "kernel" / "client.py"), _SOCKET], str(data_dir)
