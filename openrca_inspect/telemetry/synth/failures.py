@@ -133,7 +133,7 @@ def _as_candidate(failure: Failure, system: System) -> Failure:
     level, component = levels[failure.component.casefold()]
     reason = reasons[failure.reason.casefold()]
     if failure.level.casefold() not in ("", level):
-        raise OpenRCAError(f"{component} is a {level}, not a {failure.level}. Correct the level.")
+        raise OpenRCAError(f"{component} is a {level}, not {failure.level!r}. Correct the level.")
     if level not in reason.levels:
         raise OpenRCAError(
             f"{reason.name!r} happens to a {' or '.join(reason.levels)}, and {component} is a "

@@ -11,7 +11,7 @@ from zlib import crc32
 import numpy as np
 
 from openrca_inspect.benchmark.systems import Table
-from openrca_inspect.telemetry.synth.day import SLOT_MINUTES, Day, Fault, Flags, traffic
+from openrca_inspect.telemetry.synth.day import SLOT_MINUTES, Day, Fault, Flags, Ints, traffic
 from openrca_inspect.telemetry.synth.profile import Kpi, SeriesProfile
 from openrca_inspect.telemetry.synth.rows import as_bytes, fill, pick, quote, shuffled
 
@@ -119,18 +119,18 @@ class SeriesTable:
                     decoys[self._chance.choice(healthy)] |= slots
         return faulty, decoys
 
-    def _afford(self, required: Flags, budget: float) -> tuple[np.ndarray, Flags]:
+    def _afford(self, required: Flags, budget: float) -> tuple[Ints, Flags]:
         """The series that are kept, and the slots in which each is read every minute."""
-        day, dense, kept = self._day, required.copy(), required.any(axis=1)
+        day, dense = self._day, required.copy()
+        kept: Flags = np.count_nonzero(required, axis=1) > 0
         # Even the smallest file has a name in quotes, to catch readers that split on commas.
-        kept[
-            [at for at, (kpi, _) in enumerate(self._series) if quote(kpi.name) != kpi.name][:1]
-        ] = True
+        quoted = [at for at, (kpi, _) in enumerate(self._series) if quote(kpi.name) != kpi.name]
+        kept[quoted[:1]] = True
         widths = np.array([self._row_bytes(*each) for each in self._series])
         points = np.where(dense, day.slot_lengths, 1).sum(axis=1) * kept
         budget -= points @ widths
 
-        is_unmovable = [kpi.faulty is None for kpi, _ in self._series]
+        is_unmovable = np.array([kpi.faulty is None for kpi, _ in self._series])
         order = np.lexsort((self._chance.random(len(kept)), is_unmovable, ~kept))
         costs = np.cumsum(((self._asked_points - points) * widths)[order])
         added = order[: max(np.searchsorted(costs, budget, "right"), int(not kept.any()))]
