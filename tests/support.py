@@ -126,3 +126,11 @@ def metrics_of(log):
         score.name: {metric.name: metric.value for metric in score.metrics.values()}
         for score in log.results.scores
     }
+
+
+def containers_of(pid, service=""):
+    """The containers, running or not, that an Inspect process started."""
+    columns = '{{.ID}} {{.Label "com.docker.compose.service"}} {{.Label "openrca-inspect.owner"}}'
+    listing = subprocess.check_output(["docker", "ps", "--all", "--format", columns], text=True)
+    rows = (line.split() for line in listing.splitlines())
+    return [row[0] for row in rows if row[-1] == str(pid) and row[1].startswith(service)]

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import traceback
+import warnings
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, NoReturn
@@ -37,7 +38,7 @@ class _PlainResult(DisplayHook):
     """Prints the last expression with no prompt, and keeps no reference to it."""
 
     def __call__(self, result: object = None) -> None:
-        if result is not None and not self.quiet():
+        if result is not None:
             print(repr(result))
 
 
@@ -83,6 +84,7 @@ def _start_shell() -> _Shell:
     shell.user_ns["input"] = _refuse_input
     exec(_PRELUDE, shell.user_ns)
     sys.path.append("")
+    warnings.filterwarnings("ignore", "To exit: use")
     return shell
 
 

@@ -1,0 +1,245 @@
+"""Whole runs on the real engine, through the commands that users type."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import threading
+from pathlib import Path
+
+import pytest
+
+from openrca_inspect import bank
+from openrca_inspect.telemetry.source import REVISION
+from tests.model_server import question_of, results_of
+from tests.support import (
+    answer_key,
+    command,
+    containers_of,
+    logs,
+    ls,
+    metrics_of,
+    py,
+    results,
+    run,
+    score_of,
+    scripted,
+    sh,
+    start,
+    wait_for,
+)
+
+pytestmark = pytest.mark.docker
+
+EVAL_BANK = ("inspect", "eval", "openrca_inspect/bank", "--model", "openai/gpt-4.1-mini")
+TRACE = "Bank/telemetry/2021_03_04/trace/trace_span.csv"
+
+
+@pytest.fixture
+def model(model_server, generated):
+    """Calls each of the three tools, then answers correctly."""
+    key = answer_key(generated)
+    steps = [ls("."), sh("cat $(find $DATA_DIR -name '*.csv') | wc -c"), py("6 * 7")]
+
+    def script(request):
+        done = len(results_of(request))
+        return steps[done] if done < len(steps) else key[question_of(request)]
+
+    model_server.script = script
+    return model_server
+
+
+def assert_all_solved(log, count):
+    assert (log.status, log.results.completed_samples) == ("success", count)
+    assert metrics_of(log)["strict"]["accuracy"] == 1
+
+
+def test_the_main_command_from_an_empty_cache_and_then_offline(hub, model):
+    printed = command(*EVAL_BANK).stdout
+    (log,) = logs()
+    assert_all_solved(log, 4)
+    size = sum((hub.root / path).stat().st_size for path in hub.tables("Bank"))
+    for sample in log.samples:
+        listing, counted, product = results(sample)
+        assert listing.startswith("/data/openrca:\nBank/")
+        assert (counted, product) == (str(size), "42")
+    assert hub.table_downloads() == dict.fromkeys(hub.tables("Bank"), 1)
+    assert "Pulling Bank (" in printed
+    assert {path.stat().st_uid for path in Path("cache").rglob("*")} == {os.getuid()}
+    recorded = log.eval.metadata["openrca"]
+    assert recorded["data"]["commit"] == REVISION
+    assert recorded["image"].startswith("openrca-inspect-sandbox:")
+
+    hub.requests.clear()
+    command(*EVAL_BANK, "--limit", "1")
+    assert_all_solved(logs()[1], 1)
+    assert hub.requests == []
+    assert "unsafe_allow" not in Path(logs()[1].eval.sandbox.config).read_text("utf-8")
+
+
+def test_an_eval_set_of_two_tasks_and_two_models_runs_once(hub, model):
+    eval_set = (
+        *("inspect", "eval-set", "openrca_inspect/bank", "openrca_inspect/telecom"),
+        *("--model", "openai/gpt-4.1-mini,openai/gpt-4.1", "--log-dir", "logs"),
+        *("-T", "num_examples=1", "-T", "telemetry=day"),
+    )
+    command(*eval_set)
+    assert len(logs()) == 4
+    for log in logs():
+        assert_all_solved(log, 1)
+    assert list(hub.table_downloads().values()) == [1] * (4 + 6)
+
+    model.requests.clear()
+    command(*eval_set)
+    assert (len(logs()), model.requests) == (4, [])
+
+
+def test_a_killed_eval_set_resumes_and_leaves_no_container(generated, model):
+    answer, asked, killed = model.script, [], threading.Event()
+
+    def hang_on_the_third_case(request):
+        if not results_of(request):
+            asked.append(question_of(request))
+            if len(asked) == 3:
+                killed.wait(120)
+        return answer(request)
+
+    model.script = hang_on_the_third_case
+    eval_set = (
+        *("inspect", "eval-set", "openrca_inspect/telecom", "--model", "openai/gpt-4.1-mini"),
+        *("-T", f"data_dir={generated}", "--log-dir", "logs", "--max-samples", "1"),
+    )
+    first = start(*eval_set)
+    wait_for(lambda: len(asked) == 3)
+    assert len(containers_of(first.pid)) == 1
+    first.kill()
+    first.communicate()
+    killed.set()
+
+    command(*eval_set)
+    (log,) = logs()
+    assert_all_solved(log, 4)
+    assert asked[:3] == asked[:2] + asked[3:4]
+    assert len(asked) == 5
+    assert containers_of(first.pid) == []
+
+
+def test_a_failed_pull_is_a_sample_error_with_its_cause_and_can_be_retried(hub, model):
+    hub.faults[TRACE] = [403]
+    printed = command(*EVAL_BANK, "--limit", "1", check=False).stdout
+    (log,) = logs()
+    assert "no access" in log.samples[0].error.message
+    assert "no access" in printed
+    assert (bool(log.samples[0].scores), model.requests) == (False, [])
+
+    command("inspect", "eval-retry", log.location)
+    assert_all_solved(logs()[-1], 1)
+    assert hub.table_downloads() == dict.fromkeys(hub.tables("Bank"), 1) | {TRACE: 2}
+
+
+def test_a_killed_pull_container_costs_one_retry(hub, model):
+    hub.faults[TRACE] = ["hold"]
+    running = start(*EVAL_BANK, "--limit", "1", "--retry-on-error=1")
+    wait_for(hub.holding.is_set)
+    (pulling,) = containers_of(running.pid, "telemetry")
+    subprocess.run(["docker", "kill", pulling], check=True)
+    running.communicate()
+    (log,) = logs()
+    assert_all_solved(log, 1)
+    assert hub.table_downloads() == dict.fromkeys(hub.tables("Bank"), 1) | {TRACE: 2}
+
+
+def test_ctrl_c_during_a_pull_leaves_no_container_and_no_lock(hub, model):
+    hub.faults[TRACE] = ["hold"]
+    running = start(*EVAL_BANK, "--limit", "2")
+    wait_for(hub.holding.is_set)
+    running.send_signal(signal.SIGINT)
+    running.communicate()
+    assert containers_of(running.pid) == []
+    command("openrca", "pull", "--systems", "bank")
+    assert hub.table_downloads() == dict.fromkeys(hub.tables("Bank"), 1) | {TRACE: 2}
+
+
+def test_a_slow_faulty_pull_counts_against_no_limit(hub, model):
+    hub.faults[TRACE] = ["corrupt"] * 4  # 15 s of waiting between attempts
+    for path, fault in zip(hub.tables("Bank"), ["drop", 429, 503], strict=False):
+        hub.faults[path] = [fault]
+    command(*EVAL_BANK, "--limit", "1", "--time-limit", "15")
+    (log,) = logs()
+    assert_all_solved(log, 1)
+    assert not any(hub.faults.values())
+
+
+@pytest.mark.parametrize("saved", [False, True], ids=["HF_TOKEN", "hf auth login"])
+def test_the_token_and_proxy_reach_the_pull_and_nothing_else(hub, model_server, monkeypatch, saved):
+    hub.token = "hf_secret"
+    if saved:
+        Path("token").write_text(hub.token, encoding="utf-8")
+        monkeypatch.setenv("HF_TOKEN_PATH", str(Path("token").absolute()))
+    else:
+        monkeypatch.setenv("HF_TOKEN", hub.token)
+    # The stand-in answers as a proxy too. Nothing listens on port 9, so only the proxy works.
+    monkeypatch.setenv("HF_ENDPOINT", "http://localhost:9")
+    monkeypatch.setenv("http_proxy", hub.url.replace("//", "//user:proxy_secret@"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    look = sh("env; cat /proc/*/environ; ls -R /run; grep -r _secret /opt/openrca")
+    model_server.script = lambda request: "Done." if results_of(request) else look
+
+    command(*EVAL_BANK, "--limit", "1")
+    (log,) = logs()
+    assert log.status == "success"
+    assert "DATA_DIR=" in results(log.samples[0])[0]
+    compose = Path(log.eval.sandbox.config).read_text("utf-8")
+    assert not re.search("(hf|proxy)_secret", log.model_dump_json() + compose)
+
+
+def test_a_broken_sandbox_is_a_sample_error(generated):
+    def kill_the_sandbox(messages):
+        subprocess.run(["docker", "kill", *containers_of(os.getpid())], check=True)
+        return py("1")
+
+    (sample,) = run(
+        bank(data_dir=str(generated), num_examples=1), scripted(kill_the_sandbox)
+    ).samples
+    assert "The sandbox stopped answering" in sample.error.message
+    assert not sample.scores
+
+
+def test_the_demo_runs_a_model_in_docker(model_server):
+    model_server.script = lambda request: "Done." if results_of(request) else py("DATA_DIR")
+    assert "GENERATED DATA" in command("openrca", "demo", "--model", "openai/gpt-4.1-mini").stdout
+    (log,) = logs("openrca-demo/logs")
+    assert {results(sample)[0] for sample in log.samples} == {"'/data/openrca'"}
+
+
+@pytest.mark.reference
+def test_a_model_finds_the_real_fault_of_bank_046(reference, model_server):
+    steps = [
+        py(
+            "m = pd.read_csv(f'{DATA_DIR}/Bank/telemetry/2021_03_04/metric/metric_container.csv')\n"
+            "m['time'] = pd.to_datetime(m.timestamp, unit='s', utc=True)"
+            ".dt.tz_convert('Asia/Shanghai')\nlen(m)"
+        ),
+        py(
+            "cpu = m[m.kpi_name.str.contains('CPULoad')].copy()\n"
+            "usual = cpu.groupby(['cmdb_id', 'kpi_name']).value.transform('median')\n"
+            "high = cpu[(cpu.value > 10 * usual + 10) & (cpu.time.dt.minute >= 30)]\nhigh"
+        ),
+        py("print(json.dumps(list(high.groupby(['cmdb_id', 'kpi_name']).size().idxmax())))"),
+    ]
+
+    def script(request):
+        seen = results_of(request)
+        if len(seen) < len(steps):
+            return steps[len(seen)]
+        component, kpi = json.loads(seen[-1])
+        reason = "high JVM CPU load" if "JVM" in kpi else "high CPU usage"
+        return json.dumps({"1": {"root cause component": component, "root cause reason": reason}})
+
+    model_server.script = script
+    command(*EVAL_BANK, "-T", f"data_dir={reference / 'dataset'}", "--sample-id", "bank-046")
+    (log,) = logs()
+    assert_all_solved(log, 1)
+    assert score_of(log.samples[0]).answer == "MG02 | high JVM CPU load"
+    assert log.eval.tags == ["partial-data"]

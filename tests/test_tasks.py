@@ -1,0 +1,188 @@
+import hashlib
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from openrca_inspect import OpenRCAError, bank, grade, market, openrca, telecom
+from openrca_inspect.benchmark.systems import select_systems
+from tests.support import cases_of, command, results, run, scripted, sh
+from tests.test_grading import FIRST, points
+
+
+def ids(task):
+    return [sample.id for sample in task.dataset]
+
+
+def prompt_of(task):
+    return run(task, limit=1).samples[0].messages[0].text
+
+
+@pytest.fixture
+def local(generated):
+    return {"data_dir": str(generated), "sandbox": "local"}
+
+
+@pytest.mark.reference
+def test_the_real_tasks(reference):
+    options = {"data_dir": str(reference / "dataset"), "sandbox": "local"}
+    sizes = [len(task(**options).dataset) for task in (bank, telecom, market, openrca)]
+    assert sizes == [136, 51, 148, 335]
+    sample = bank(**options).dataset[46]
+    assert (sample.id, sample.metadata) == (
+        "bank-046",
+        {
+            "system": "Bank",
+            "row": 46,
+            "task_index": "task_2",
+            "difficulty": "easy",
+            "difficulty_level": 0,
+            "day": "2021_03_04",
+            "window": "Bank 2021-03-04 13:30",
+            "window_start": "2021-03-04T13:30:00+08:00",
+            "timezone": "Asia/Shanghai",
+            "failures": 1,
+        },
+    )
+
+
+def test_choosing_cases(local, generated):
+    assert ids(market(cloudbed=2, num_examples=2, **local)) == ["market-2-000", "market-2-001"]
+    assert ids(openrca(systems="MARKET/cloudbed-1", **local)) == ids(market(cloudbed="1", **local))
+    both = ids(bank(**local)) + ids(telecom(**local))
+    assert ids(openrca(systems=["telecom", "Bank", "bank"], **local)) == both
+    assert ids(openrca(systems="telecom, bank", **local)) == both
+    harder = [case.id for case in cases_of(generated) if case.question.difficulty != "easy"]
+    assert ids(openrca(difficulty=["Hard", "middle"], **local)) == harder
+    assert ids(openrca(difficulty="medium,hard", num_examples=2, **local)) == harder[:2]
+
+
+def test_data_dir_defaults_to_the_environment(generated, monkeypatch):
+    monkeypatch.setenv("OPENRCA_DATA_DIR", str(generated))
+    assert len(bank(sandbox="local").dataset) == 4
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"systems": "Markt"}, "Did you mean Market"),
+        ({"systems": "Bank"}, "openrca_inspect/openrca"),
+        ({"cloudbed": 3}, "Choose from: 1, 2"),
+        ({"difficulty": "tricky"}, "easy, medium, hard"),
+        ({"telemetry": "days"}, "Did you mean day"),
+        ({"sandbox": "podman"}, "docker, local"),
+        ({"max_turns": -1}, "max_turns must be"),
+        ({"num_examples": 1.5}, "num_examples must be"),
+        ({"num_examples": 0}, "No case is left"),
+        ({"memory": 8}, "like 8g"),
+        ({"cpus": 0}, "cpus must be"),
+        ({"cell_timeout": "long"}, "cell_timeout must be"),
+        ({"sandbox_data_dir": "data"}, "absolute path"),
+        ({"sandbox_data_dir": "/usr/data"}, "absolute path"),
+        ({"system_prompt": "Be brief."}, "must name a text file"),
+        ({"data_dir": __file__}, "must be a folder"),
+    ],
+)
+def test_a_bad_argument_names_the_fix(local, arguments, message):
+    with pytest.raises(OpenRCAError, match=message):
+        market(**local | arguments)
+
+
+def test_bad_input_stops_inspect_before_any_model_call_with_no_traceback(data, model_server):
+    (data / "Telecom" / "record.csv").unlink()
+    for systems, message in (("Bnak", "Did you mean Bank?"), ("Telecom", "record.csv is missing")):
+        done = command(
+            *("inspect", "eval", "openrca_inspect/openrca", "--model", "openai/gpt-4.1-mini"),
+            *("-T", f"data_dir={data}", "-T", f"systems={systems}"),
+            check=False,
+        )
+        assert done.returncode == 1
+        assert message in done.stdout
+        assert "Traceback" not in done.stdout
+    assert model_server.requests == []
+
+
+@pytest.mark.parametrize("system", select_systems(), ids=lambda system: system.name)
+def test_the_prompt_has_the_schema_and_candidates_and_no_hints(local, system):
+    prompt, description = prompt_of(openrca(systems=system.name, **local)), system.description
+    expected = [f"DATA_DIR/{system.name}/telemetry/", "UTC+8"]
+    expected += [reason.name for reason in description.reasons]
+    expected += [name for names in description.components.values() for name in names]
+    expected += [f"`{name}`" for each in description.tables for name in (each.path, *each.columns)]
+    assert [each for each in expected if each not in prompt] == []
+    assert "{{" not in prompt
+    assert not any(re.search(kpi, prompt) for each in description.reasons for kpi in each.rises)
+
+
+def test_banks_prompt_names_the_days_in_seconds_and_its_template_scores_1(local):
+    prompt = prompt_of(bank(**local))
+    assert "milliseconds, but **seconds** on 2021_03_23, 2021_03_24, 2021_03_25" in prompt
+    answer = re.search(r"```json.*?```", prompt, re.DOTALL)[0]
+    for blank, value in zip(
+        ("YYYY-MM-DD HH:MM:SS", "COMPONENT", "REASON"), FIRST.values(), strict=True
+    ):
+        answer = answer.replace(blank, value)
+    for asked in (FIRST, {"reason": FIRST["reason"]}):
+        assert grade(answer, points(asked)).score == 1
+
+
+def test_a_file_replaces_the_system_prompt(local):
+    Path("own.md").write_text('Say {"1": {}} for $X.\r\n{{ system }}\r\n', encoding="utf-8-sig")
+    assert prompt_of(bank(system_prompt="own.md", **local)) == 'Say {"1": {}} for $X.\nBank'
+    Path("own.md").write_text("{{candidate}}", encoding="utf-8")
+    with pytest.raises(OpenRCAError, match="Did you mean candidates"):
+        bank(system_prompt="own.md", **local)
+
+
+@pytest.mark.parametrize(("telemetry", "days"), [("system", 2), ("day", 1), ("none", 0)])
+def test_the_local_sandbox_shows_only_its_scope(local, telemetry, days):
+    log = run(
+        bank(telemetry=telemetry, **local), scripted(sh("find -L $DATA_DIR -type f")), limit=1
+    )
+    found = results(log.samples[0])[0]
+    assert len(set(re.findall(r"Bank/telemetry/(\w+)", found))) == days
+    assert found.count(".csv") == 4 * days
+
+
+def test_the_log_records_the_data_and_the_protocol(local, generated):
+    log = run(bank(max_turns=7, telemetry="day", **local), limit=1)
+    recorded = log.eval.metadata["openrca"]
+    digest = hashlib.sha256((generated / "Bank" / "query.csv").read_bytes()).hexdigest()
+    assert recorded["data"]["questions_sha256"] == {"Bank": digest}
+    assert (recorded["data"]["source"], recorded["data"]["partial"]) == ("generated", False)
+    assert recorded["protocol"].items() >= {"max_turns": 7, "telemetry": "day"}.items()
+    assert log.eval.tags == ["generated-data"]
+
+
+def test_a_missing_day_is_a_sample_error_and_other_gaps_mark_the_run(data):
+    cases = cases_of(data, "bank")
+    gone, kept = sorted({case.day for case in cases})
+    shutil.rmtree(data / "Bank" / "telemetry" / gone)
+    pointer = data / "Bank" / "telemetry" / kept / "trace" / "trace_span.csv"
+    pointer.write_text("version https://git-lfs.github.com/spec/v1\n", encoding="utf-8")
+
+    log = run(bank(data_dir=str(data), sandbox="local"), fail_on_error=False)
+    assert log.eval.metadata["openrca"]["data"]["gaps"] == [
+        f"Bank/telemetry/{gone}",
+        f"Bank/telemetry/{kept}/trace/trace_span.csv",
+    ]
+    assert "partial-data" in log.eval.tags
+    for sample in log.samples:
+        if sample.metadata["day"] == gone:
+            assert "has no telemetry" in sample.error.message
+            assert not sample.scores
+            assert not sample.model_usage
+        else:
+            assert sample.scores
+
+
+@pytest.mark.parametrize("name", ["record.csv", "metric/Query (1).CSV", "notes.txt", "link", "up"])
+def test_a_label_file_in_the_telemetry_stops_the_run(data, name):
+    day = next((data / "Bank" / "telemetry").iterdir())
+    if name in {"link", "up"}:
+        (day / name).symlink_to(data / "Bank" / ("query.csv" if name == "link" else ""))
+    else:
+        shutil.copy(data / "Bank" / "record.csv", day / name)
+    with pytest.raises(OpenRCAError, match="looks like a label file"):
+        bank(data_dir=str(data), sandbox="local")
