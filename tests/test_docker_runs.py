@@ -6,12 +6,14 @@ import re
 import signal
 import subprocess
 import threading
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from openrca_inspect import bank
 from openrca_inspect.telemetry.source import REVISION
+from tests.hub_server import Hub
 from tests.model_server import question_of, results_of
 from tests.support import (
     answer_key,
@@ -118,10 +120,8 @@ def test_a_killed_eval_set_resumes_and_leaves_no_container(generated, model):
     killed.set()
 
     command(*eval_set)
-    (log,) = logs()
-    assert_all_solved(log, 4)
-    assert asked[:3] == asked[:2] + asked[3:4]
-    assert len(asked) == 5
+    assert_all_solved(logs()[-1], 4)
+    assert Counter(asked) == dict.fromkeys(asked, 1) | {asked[2]: 2}
     assert containers_of(first.pid) == []
 
 
@@ -179,8 +179,10 @@ def test_the_token_and_proxy_reach_the_pull_and_nothing_else(hub, model_server, 
         monkeypatch.setenv("HF_TOKEN_PATH", str(Path("token").absolute()))
     else:
         monkeypatch.setenv("HF_TOKEN", hub.token)
-    # The stand-in answers as a proxy too. Nothing listens on port 9, so only the proxy works.
-    monkeypatch.setenv("HF_ENDPOINT", "http://localhost:9")
+    # The stand-in answers as a proxy too. The endpoint is closed, so only the proxy works.
+    closed = Hub(hub.root)
+    closed.close()
+    monkeypatch.setenv("HF_ENDPOINT", f"http://localhost:{closed.server_port}")
     monkeypatch.setenv("http_proxy", hub.url.replace("//", "//user:proxy_secret@"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     look = sh("env; cat /proc/*/environ; ls -R /run; grep -r _secret /opt/openrca")

@@ -1,10 +1,15 @@
 import dataclasses
+import os
 import shutil
+from pathlib import Path
 
 import pytest
 
-from openrca_inspect.sandbox.engine import Engine, engine_problems, memory_problem
-from tests.support import BIN, command
+from openrca_inspect import bank
+from openrca_inspect.sandbox.engine import Engine, engine_problems, folder_problem, memory_problem
+from openrca_inspect.sandbox.image import sandbox_image
+from openrca_inspect.sandbox.settings import BASE_IMAGE
+from tests.support import BIN, command, run
 
 GIB = 2**30
 GOOD = Engine("http+docker://localhost", "26.1.5+dfsg1", "2.26.1-4", "6.1.0-18", 4, 20 * GIB)
@@ -16,8 +21,6 @@ GOOD = Engine("http+docker://localhost", "26.1.5+dfsg1", "2.26.1-4", "6.1.0-18",
         ({"version": "20.10.24"}, "Docker Engine is 20.10.24, and read-only mounts need 25.0"),
         ({"compose_version": ""}, "Docker Compose is not installed"),
         ({"kernel_version": "5.4.0"}, "need 5.12"),
-        ({"address": "https://build.example:2376"}, "on another machine"),
-        ({"address": "http+docker://ssh"}, "on another machine"),
         ({"cpus": 1}, "-T cpus=1"),
     ],
 )
@@ -25,6 +28,23 @@ def test_an_unfit_engine_is_explained(change, message):
     assert engine_problems(GOOD, cpus=2) == []
     (problem,) = engine_problems(dataclasses.replace(GOOD, **change), cpus=2)
     assert message in problem
+
+
+@pytest.mark.parametrize("address", ["https://build.example:2376", "http+docker://ssh"])
+def test_a_remote_engine_is_explained(address, tmp_path):
+    assert folder_problem(GOOD, tmp_path, images=[]) is None
+    remote = dataclasses.replace(GOOD, address=address)
+    assert "-T data_dir" in folder_problem(remote, tmp_path, images=[])
+
+
+@pytest.mark.docker
+def test_an_engine_that_cannot_see_the_folder_is_found_out(generated, tmp_path):
+    run(bank(data_dir=str(generated), num_examples=1))
+    images = [sandbox_image(BASE_IMAGE).name]
+    assert folder_problem(GOOD, tmp_path, images) is None
+    # A folder that exists for this process alone: /proc/self is another process to the engine.
+    private = Path(f"/proc/self/task/{os.getpid()}")
+    assert "cannot see" in folder_problem(GOOD, private, images)
 
 
 def test_too_little_memory_names_the_flag():

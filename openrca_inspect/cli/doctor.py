@@ -27,7 +27,7 @@ def doctor(
     from openrca_inspect.run.doctor import check_data, check_docker
 
     findings = [
-        *check_docker(memory, cpus, docker_image, max_sandboxes),
+        *check_docker(data_dir, memory, cpus, docker_image, max_sandboxes),
         *check_data(data_dir, systems or None),
     ]
     for finding in findings:

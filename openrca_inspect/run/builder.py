@@ -3,8 +3,10 @@
 import hashlib
 import logging
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
+import click
 from inspect_ai import Task
 from inspect_ai.dataset import MemoryDataset, Sample
 from inspect_ai.log import HeadlineMetric
@@ -17,8 +19,13 @@ from openrca_inspect.errors import OpenRCAError
 from openrca_inspect.run.options import Options, read_options
 from openrca_inspect.run.preparation import Run, prepare_case
 from openrca_inspect.sandbox.compose import compose_file
-from openrca_inspect.sandbox.engine import engine_problems, has_image, inspect_engine
-from openrca_inspect.sandbox.image import sandbox_image
+from openrca_inspect.sandbox.engine import (
+    engine_problems,
+    folder_problem,
+    has_image,
+    inspect_engine,
+)
+from openrca_inspect.sandbox.image import Image, sandbox_image
 from openrca_inspect.scoring.scorer import openrca_score
 from openrca_inspect.telemetry.pulling import check_disk
 from openrca_inspect.telemetry.source import Source, open_source
@@ -137,7 +144,7 @@ def _sandboxes(
         )
         return dict.fromkeys(scopes, SandboxEnvironmentSpec("local"))
     image = sandbox_image(options.sandbox.base_image)
-    must_build = not _check_engine_for(image.name, options.sandbox.cpus)
+    must_build = not _check_engine(image, options.sandbox.cpus, source.root)
     files = {
         scope: compose_file(options.sandbox, image, must_build, source, scope) for scope in distinct
     }
@@ -146,13 +153,19 @@ def _sandboxes(
     }
 
 
-def _check_engine_for(image: str, cpus: float) -> bool:
-    """Whether the engine has the image. Problems only warn: a task can be built and not run."""
+def _check_engine(image: Image, cpus: float, data_dir: Path) -> bool:
+    """Explain what would spoil the run, and say whether the engine has the image."""
     try:
-        for problem in engine_problems(inspect_engine(), cpus):
+        engine = inspect_engine()
+        if problems := engine_problems(engine, cpus):
+            raise OpenRCAError(" ".join(problems))
+        if problem := folder_problem(engine, data_dir, [image.name, image.base]):
             logger.warning(problem)
-        return has_image(image)
+        return has_image(image.name)
     except OpenRCAError as error:
+        # A command builds a task to run it. A program may only want to look at its samples.
+        if click.get_current_context(silent=True):
+            raise
         logger.warning(error.message)
         return False
 

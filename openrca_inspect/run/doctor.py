@@ -23,7 +23,7 @@ class Finding(NamedTuple):
 
 
 def check_docker(
-    memory: str, cpus: str, base_image: str, max_sandboxes: int | None
+    data_dir: str | None, memory: str, cpus: str, base_image: str, max_sandboxes: int | None
 ) -> Iterator[Finding]:
     memory_bytes, cpu_count = parse_memory(memory), parse_positive("cpus", cpus)
     sandboxes = max_sandboxes or engine.default_sandboxes()
@@ -34,6 +34,8 @@ def check_docker(
         yield Finding("problem", error.message)
         return
     problems = engine.engine_problems(found, cpu_count)
+    root = find_data_dir(data_dir, DATASET, REVISION)
+    problems += filter(None, [engine.folder_problem(found, root, [image, base_image])])
     yield from (Finding("problem", problem) for problem in problems)
     if not problems:
         yield Finding("ok", f"Docker Engine {found.version}, Compose {found.compose_version}")

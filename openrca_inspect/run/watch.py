@@ -9,6 +9,7 @@ import contextvars
 import logging
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from inspect_ai.hooks import Hooks, RunEnd, SampleInit, TaskEnd, TaskStart, hook
 from inspect_ai.log import EvalSpec
 from inspect_ai.util import display_counter, display_type, warn_once
 
+from openrca_inspect.errors import OpenRCAError
 from openrca_inspect.run.preparation import pull_on_host
 from openrca_inspect.sandbox.engine import default_sandboxes, inspect_engine, memory_problem
 from openrca_inspect.sandbox.orphans import claim_new_containers, remove_orphans
@@ -42,12 +44,9 @@ class Watch(Hooks):
         self._runs[data.eval_id] = run
         if run["protocol"]["sandbox"] == "docker":
             claim_new_containers(data.spec.config.sandbox_cleanup is not False)
-            if removed := await anyio.to_thread.run_sync(remove_orphans):
-                _say(f"Removed {removed} container(s) left by a run that was killed.")
-            engine = await anyio.to_thread.run_sync(inspect_engine)
-            memory = run["protocol"]["memory_bytes"]
-            if problem := memory_problem(engine, memory, _sandboxes_at_once(data.spec)):
-                warn_once(logger, problem)
+            # An engine that does not answer was reported when the task was built.
+            with suppress(OpenRCAError):
+                await _look_after_engine(run["protocol"]["memory_bytes"], data.spec)
 
     async def on_sample_init(self, data: SampleInit) -> None:
         run = self._runs.get(data.eval_id)
@@ -73,6 +72,14 @@ class Watch(Hooks):
     async def on_run_end(self, data: RunEnd) -> None:
         while self._followers:
             self._followers.popitem()[1].cancel()
+
+
+async def _look_after_engine(memory_bytes: int, spec: EvalSpec) -> None:
+    if removed := await anyio.to_thread.run_sync(remove_orphans):
+        _say(f"Removed {removed} container(s) left by a run that was killed.")
+    engine = await anyio.to_thread.run_sync(inspect_engine)
+    if problem := memory_problem(engine, memory_bytes, _sandboxes_at_once(spec)):
+        warn_once(logger, problem)
 
 
 def _sandboxes_at_once(spec: EvalSpec) -> int:

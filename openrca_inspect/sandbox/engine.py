@@ -4,13 +4,15 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import docker
-from docker.errors import DockerException, ImageNotFound
+from docker.errors import APIError, DockerException, ImageNotFound
+from docker.types import Mount
 
 from openrca_inspect.errors import OpenRCAError
 
@@ -76,7 +78,7 @@ def has_image(name: str) -> bool:
 
 
 def engine_problems(engine: Engine, cpus: float) -> list[str]:
-    """What would keep a sandbox from starting or from seeing its telemetry."""
+    """What would keep a sandbox from starting."""
     problems = []
     versions = (engine.version, engine.compose_version, engine.kernel_version)
     for (name, minimum), version in zip(_MINIMUM.items(), versions, strict=True):
@@ -85,15 +87,29 @@ def engine_problems(engine: Engine, cpus: float) -> list[str]:
                 f"{name} is {version or 'not installed'}, and read-only mounts need "
                 f"{minimum[0]}.{minimum[1]} or later. Install a newer one."
             )
-    host = urlsplit(engine.address).hostname
-    if host not in {"localhost", "localnpipe", "127.0.0.1", "::1"}:
-        problems.append(
-            "The Docker engine is on another machine, and mounts that machine's folders. Run "
-            "Inspect there, or pass a -T data_dir that both machines share under the same path."
-        )
     if cpus > engine.cpus:
         problems.append(f"The Docker engine has {engine.cpus} CPU(s). Pass -T cpus={engine.cpus}.")
     return problems
+
+
+def folder_problem(engine: Engine, folder: Path, images: Iterable[str]) -> str | None:
+    """Why the engine may be unable to mount the folder, tried with an image that it has."""
+    fix = (
+        "Run Inspect on the engine's machine, or pass a -T data_dir that both see under the same "
+        "path."
+    )
+    image = next(filter(has_image, images), None)
+    if image is None or not folder.exists():
+        is_local = urlsplit(engine.address).hostname in {"localhost", "127.0.0.1", "::1"}
+        return None if is_local else f"The Docker engine is remote, and may not see {folder}. {fix}"
+    with connect() as client:
+        mount = Mount("/probe", str(folder), type="bind", read_only=True)
+        try:
+            # The engine checks a mount's source on creation, so nothing has to run.
+            client.containers.create(image, ["true"], mounts=[mount], network_mode="none").remove()
+        except APIError as error:
+            return f"The Docker engine cannot see {folder} ({error.explanation}). {fix}"
+    return None
 
 
 def default_sandboxes() -> int:

@@ -18,8 +18,9 @@ from openrca_inspect.telemetry.cache import Origin, RemoteFile
 
 T = TypeVar("T")
 
-# A user is waiting for a listing, whereas a download may be hours into an unattended run.
-_LISTING_ATTEMPTS = 4
+# A user is waiting for the first two, whereas a download may be hours into an unattended run.
+_RESOLVE_ATTEMPTS = 4
+_LISTING_ATTEMPTS = 1  # The client itself tries each page six times.
 _DOWNLOAD_ATTEMPTS = 6
 _MAX_WAIT_SECONDS = 300
 _FULL_DISK = (errno.ENOSPC, errno.EDQUOT)
@@ -46,7 +47,7 @@ def resolve(dataset: str, revision: str) -> Origin:
     unpinned = Origin(dataset, revision, revision)
     if re.fullmatch("[0-9a-f]{40}", revision):
         return unpinned
-    return Origin(dataset, revision, _persist(ask, _LISTING_ATTEMPTS, unpinned, "its commit"))
+    return Origin(dataset, revision, _persist(ask, _RESOLVE_ATTEMPTS, unpinned, "its commit"))
 
 
 def list_files(origin: Origin, folder: str) -> list[RemoteFile]:
