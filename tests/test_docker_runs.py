@@ -17,6 +17,7 @@ from tests.hub_server import Hub
 from tests.model_server import question_of, results_of
 from tests.support import (
     answer_key,
+    cases_of,
     command,
     containers_of,
     logs,
@@ -169,6 +170,24 @@ def test_a_slow_faulty_pull_counts_against_no_limit(hub, model):
     (log,) = logs()
     assert_all_solved(log, 1)
     assert not any(hub.faults.values())
+
+
+def test_a_pull_holds_up_no_sample_that_has_begun(hub, model, generated):
+    first, *_, last = cases_of(generated, "bank")
+    command("openrca", "pull", "--systems", "bank", "--days", first.day)
+    held = f"Bank/telemetry/{last.day}/trace/trace_span.csv"
+    hub.faults[held] = ["hold"]
+    answer = model.script
+
+    def release_the_pull_after_the_first_answer(request):
+        if len(results_of(request)) == 3:
+            hub.release.set()
+        return answer(request)
+
+    model.script = release_the_pull_after_the_first_answer
+    command(*EVAL_BANK, "-T", "telemetry=day", "--sample-id", f"{first.id},{last.id}")
+    assert_all_solved(logs()[0], 2)
+    assert hub.downloads[held] == 1
 
 
 @pytest.mark.parametrize("saved", [False, True], ids=["HF_TOKEN", "hf auth login"])

@@ -57,7 +57,6 @@ def prepare_case(run: Run, prompts: dict[str, str]) -> Solver:
         if settings.kind == "local":
             sample.client, sample.data_dir = await start_local_kernel(run.source.root, sizes)
         else:
-            await _require_docker()
             sample.client, sample.data_dir = _DOCKER_CLIENT, settings.data_dir
         try:
             await call_kernel("check", json.dumps(sizes))
@@ -67,6 +66,11 @@ def prepare_case(run: Run, prompts: dict[str, str]) -> Solver:
                 f"see {run.source.root} under that path, and the files must be readable by you "
                 "or, if you are root, by everyone (chmod -R a+rX)."
             ) from None
+        except SandboxFault:
+            # Only now, because this check queues behind other samples' pulls.
+            if settings.kind == "docker":
+                await _require_docker()
+            raise
 
         state.messages.insert(0, ChatMessageSystem(content=prompts[case.system.name]))
         state.tools = telemetry_tools()
@@ -101,7 +105,8 @@ async def _require_telemetry(run: Run, case: Case, scope: Scope) -> None:
 
 async def _require_docker() -> None:
     try:
-        await sandbox().connection()
+        with suppress(ConnectionError):
+            await sandbox().connection()
     except NotImplementedError:
         raise SandboxFault(
             "Inspect's --sandbox flag replaced this task's sandbox. Use -T sandbox=local instead."
