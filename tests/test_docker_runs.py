@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import threading
@@ -16,6 +17,7 @@ from openrca_inspect.telemetry.source import REVISION
 from tests.hub_server import Hub
 from tests.model_server import question_of, results_of
 from tests.support import (
+    BIN,
     answer_key,
     cases_of,
     command,
@@ -69,7 +71,6 @@ def test_the_main_command_from_an_empty_cache_and_then_offline(hub, model):
         assert (counted, product) == (str(size), "42")
     assert hub.table_downloads() == dict.fromkeys(hub.tables("Bank"), 1)
     assert "Pulling Bank (" in printed
-    assert {path.stat().st_uid for path in Path("cache").rglob("*")} == {os.getuid()}
     recorded = log.eval.metadata["openrca"]
     assert recorded["data"]["commit"] == REVISION
     assert recorded["image"].startswith("openrca-inspect-sandbox:")
@@ -79,6 +80,21 @@ def test_the_main_command_from_an_empty_cache_and_then_offline(hub, model):
     assert_all_solved(logs()[1], 1)
     assert hub.requests == []
     assert "unsafe_allow" not in Path(logs()[1].eval.sandbox.config).read_text("utf-8")
+
+
+def test_pulled_files_belong_to_a_user_who_is_not_root(hub, model):
+    user = os.getuid() or 4321
+    # Root plays such a user, and keeps only the right to reach its own Python and Docker.
+    become = (
+        *(shutil.which("setpriv"), f"--reuid={user}", f"--regid={user}", "--clear-groups"),
+        *("--inh-caps=+dac_override", "--ambient-caps=+dac_override"),
+    )
+    # So that the image is not built by that user.
+    run(bank(data_dir=str(hub.root), num_examples=1, telemetry="none"), log_dir="first")
+    words = (BIN / "inspect", *EVAL_BANK[1:], "--limit", "1")
+    command(*(become if os.getuid() == 0 else ()), *words, umask=0o077)
+    assert_all_solved(logs()[0], 1)
+    assert {path.stat().st_uid for path in Path("cache").rglob("*")} == {user}
 
 
 def test_an_eval_set_of_two_tasks_and_two_models_runs_once(hub, model):
@@ -204,6 +220,19 @@ def test_the_token_and_proxy_reach_the_pull_and_nothing_else(hub, model_server, 
     monkeypatch.setenv("HF_ENDPOINT", f"http://localhost:{closed.server_port}")
     monkeypatch.setenv("http_proxy", hub.url.replace("//", "//user:proxy_secret@"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    # Docker's client has proxies of its own, which it gives to every container.
+    config = Path("docker").absolute()
+    config.mkdir()
+    usual = Path(os.environ.get("DOCKER_CONFIG", Path.home() / ".docker"))
+    settings = {}
+    for entry in usual.glob("*"):
+        if entry.name == "config.json":
+            settings = json.loads(entry.read_text("utf-8"))
+        else:
+            (config / entry.name).symlink_to(entry)
+    settings["proxies"] = {"default": {"httpsProxy": os.environ["http_proxy"]}}
+    (config / "config.json").write_text(json.dumps(settings), encoding="utf-8")
+    monkeypatch.setenv("DOCKER_CONFIG", str(config))
     look = sh("env; cat /proc/*/environ; ls -R /run; grep -r _secret /opt/openrca")
     model_server.script = lambda request: "Done." if results_of(request) else look
 

@@ -125,6 +125,17 @@ def test_too_little_disk_is_reported_before_the_pull(hub):
     assert hub.table_downloads() == {}
 
 
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_disk_that_fills_up_during_the_pull_is_named_at_once(hub):
+    # Writing to /dev/full fails as a full disk does.
+    patch = "import huggingface_hub.file_download as d; get = d.http_get\n"
+    patch += "d.http_get = lambda url, _, **more: get(url, open('/dev/full', 'wb', 0), **more)\n"
+    cli = "from openrca_inspect.cli import main; main()"
+    done = command(sys.executable, "-c", patch + cli, "pull", check=False)
+    assert "the disk is full" in done.stdout
+    assert hub.downloads.total() == 1
+
+
 def test_a_cache_keeps_to_its_data_set_and_commit(hub):
     pull("--revision", "main", "--day", "2021_03_04")
     hub.revisions["main"] = "a" * 40

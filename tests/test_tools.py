@@ -136,16 +136,18 @@ def test_running_out_of_memory_or_scratch_space(talk):
     replies, events = talk(
         "docker",
         py("table = 1"),
+        sh("tail /dev/zero"),
         py("hoard = [np.ones(10**7) for _ in range(100)]"),
         sh("cat /dev/zero > /tmp/full"),
         py("exit()"),
         py("os.remove('/tmp/full'); pd.Series([1]).sum().item()"),
         memory="512m",
     )
-    assert re.search("ran out of memory.*restarted.*lost: table", replies[1])
-    assert "/tmp is full" in replies[2]
-    assert replies[4] == "1"
-    assert events == {"out_of_memory": 1, "exit": 1, "restart": 2, "disk_full": 2}
+    assert "ran out of memory, and a process was killed" in replies[1]
+    assert re.search("out of memory during this cell.*restarted.*lost: table", replies[2])
+    assert "/tmp is full" in replies[3]
+    assert replies[5] == "1"
+    assert events == {"out_of_memory": 2, "exit": 1, "restart": 2, "disk_full": 2}
 
 
 @pytest.mark.docker

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from openrca_inspect.kernel.output import Reply, collect
-from openrca_inspect.kernel.processes import signal_group
+from openrca_inspect.kernel.processes import out_of_memory_kills, signal_group, yield_memory_first
 from openrca_inspect.sizes import format_size
 
 # Linux refuses a single argument of 128 KiB.
@@ -19,12 +19,14 @@ def run_bash(command: str, timeout: float, reply: Reply) -> None:
     if b"\0" in script or len(script) > MAX_COMMAND_BYTES:
         reply.refusal = f"A command must be at most {MAX_COMMAND_BYTES:,} bytes, with no NUL."
         return
+    kills_so_far = out_of_memory_kills()
     process = subprocess.Popen(
         [b"bash", b"-c", script],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         start_new_session=True,
+        preexec_fn=yield_memory_first,  # noqa: PLW1509 - the server has no threads
     )
     assert process.stdout is not None
     with process:
@@ -36,6 +38,8 @@ def run_bash(command: str, timeout: float, reply: Reply) -> None:
             reply.tell(f"The command was ended by signal {-process.returncode}.")
         elif process.returncode:
             reply.tell(f"Exit code {process.returncode}")
+    if out_of_memory_kills() > kills_so_far:
+        reply.tell("The sandbox ran out of memory, and a process was killed.", "out_of_memory")
 
 
 def list_directory(path: str, data_dir: Path, reply: Reply) -> None:

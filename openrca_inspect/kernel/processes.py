@@ -45,6 +45,12 @@ def end_strays(keep: Collection[int]) -> None:
         os.kill(-1, signal.SIGCONT)
 
 
+def yield_memory_first() -> None:
+    """When memory runs out, let the largest of the model's processes go, and not the server."""
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000", encoding="ascii")
+
+
 def out_of_memory_kills() -> int:
     """How many processes the container's memory limit has killed."""
     for name in ("memory.events", "memory/memory.oom_control"):

@@ -7,12 +7,13 @@ import sys
 import traceback
 import warnings
 from contextlib import AbstractContextManager, nullcontext, suppress
-from pathlib import Path
 from typing import Any, NoReturn
 
 from IPython.core.displayhook import DisplayHook
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
+
+from openrca_inspect.kernel.processes import yield_memory_first
 
 _PRELUDE = """
 import json, os, re
@@ -106,9 +107,7 @@ def main() -> None:
     cells_fd, reports_fd = map(int, sys.argv[1:])
     for fd in (cells_fd, reports_fd):
         os.set_inheritable(fd, False)
-    # When memory runs out, this process should be the one killed.
-    with suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("1000", encoding="ascii")
+    yield_memory_first()
     shell = _start_shell()
     preloaded, pid = set(shell.user_ns), os.getpid()
 

@@ -2,7 +2,7 @@
 
 import re
 import shutil
-import sys
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -61,10 +61,10 @@ def pull_or_leave_note(cache: Cache, scope: Scope) -> None:
     """Pull, and leave the cause of a failure where the sample's set-up will look for it."""
     try:
         pull_telemetry(cache, scope)
-    except OpenRCAError as error:
-        print(error.message, file=sys.stderr)
+    except Exception as error:
+        cause = error.message if isinstance(error, OpenRCAError) else traceback.format_exc()
         with suppress(OSError):
-            write_atomically(cache.failure_note(scope), error.message)
+            write_atomically(cache.failure_note(scope), cause)
 
 
 def drop_damaged(cache: Cache, day: Scope) -> list[str]:
