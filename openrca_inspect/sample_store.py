@@ -9,9 +9,16 @@ class OpenRCA(StoreModel):
 
     client: list[str] = Field(default_factory=list)
     """The command that passes one call to the sandbox's kernel."""
+    system: str = ""
+    host_data_dir: str = ""
+    """The folder of questions and labels, which the sandbox does not see."""
     data_dir: str = ""
     cell_timeout: float = 0
     max_turns: int = 0
+    memory_bytes: int = 0
+    telemetry: str = ""
+    toolkit: bool = False
+    plots: bool = False
 
     setup_pending: bool = False
     """True from the start of set-up until the sandbox is known to work."""

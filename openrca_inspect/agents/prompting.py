@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from datetime import datetime
 from importlib.resources import files
 from pathlib import Path
+from typing import NamedTuple
 
 from openrca_inspect.benchmark.systems import DAY_FORMAT, Description, System, Table
 from openrca_inspect.errors import OpenRCAError, unknown_choice
-from openrca_inspect.sandbox.settings import SandboxSettings
 from openrca_inspect.scoring.answers import write_answer
 
 MAX_PROMPT_BYTES = 2**20
@@ -17,6 +17,18 @@ _VISIBLE = {
     "system": "Days other than the incident's may be there too.",
     "day": "Only the incident's day is there.",
 }
+
+
+class Workspace(NamedTuple):
+    """What a prompt says of the sandbox and the protocol."""
+
+    data_dir: str
+    telemetry: str
+    max_turns: int
+    cell_timeout: float
+    memory_bytes: int
+    toolkit: bool
+    plots: bool
 
 
 def read_prompt(name: str) -> str:
@@ -41,36 +53,34 @@ def read_user_prompt(file: str) -> str:
     return text
 
 
-def system_prompt(
-    template: str, system: System, settings: SandboxSettings, telemetry: str, max_turns: int
-) -> str:
-    """The template with its `{{placeholders}}` filled in for one system."""
+def prompt_parts(system: System, workspace: Workspace) -> dict[str, str]:
+    """The value of each `{{placeholder}}`: single facts, and whole sections."""
     facts = {
         "about": system.description.about,
         "system": system.name,
         "timezone": system.description.timezone,
         "offset": _offset(system),
-        "data_dir": settings.data_dir if settings.kind != "local" else "a temporary folder",
-        "visible": _VISIBLE.get(telemetry, ""),
-        "max_turns": str(max_turns),
-        "cell_timeout": f"{settings.cell_timeout:g}",
-        "memory": f"{settings.memory_bytes / 2**30:.3g} GiB",
+        "data_dir": workspace.data_dir,
+        "visible": _VISIBLE.get(workspace.telemetry, ""),
+        "max_turns": str(workspace.max_turns),
+        "cell_timeout": f"{workspace.cell_timeout:g}",
+        "memory": f"{workspace.memory_bytes / 2**30:.3g} GiB",
         "template": write_answer(
             [{"time": "YYYY-MM-DD HH:MM:SS", "component": "COMPONENT", "reason": "REASON"}]
         ),
     }
-    workspace = read_prompt("no_telemetry" if telemetry == "none" else "telemetry")
+    setting = read_prompt("no_telemetry" if workspace.telemetry == "none" else "telemetry")
     sections = {
-        "telemetry": _fill(workspace, facts),
+        "telemetry": fill(setting, facts),
         "schema": _schema(system.description),
         "candidates": _candidates(system.description),
         "method": read_prompt("method"),
-        "answer_format": _fill(read_prompt("answer_format"), facts),
+        "answer_format": fill(read_prompt("answer_format"), facts),
     }
-    return _fill(template, facts | sections)
+    return facts | sections
 
 
-def _fill(template: str, values: Mapping[str, str]) -> str:
+def fill(template: str, values: Mapping[str, str]) -> str:
     def value(placeholder: re.Match[str]) -> str:
         name = placeholder[1].casefold()
         if name not in values:

@@ -44,6 +44,8 @@ class Table(_Section, frozen=True):
     time_unit_on: dict[str, TimeUnit] = {}
     """Days on which the unit differs."""
     series: Series | None = None
+    numbers: tuple[str, ...] = ()
+    """The columns, besides the time, that hold quantities. All others are text, ids included."""
 
     @property
     def name(self) -> str:

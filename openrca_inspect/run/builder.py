@@ -13,11 +13,12 @@ from inspect_ai.log import HeadlineMetric
 from inspect_ai.util import SandboxEnvironmentSpec
 
 from openrca_inspect.agents.analyst import analyst
-from openrca_inspect.agents.prompting import system_prompt
+from openrca_inspect.agents.prompting import fill, prompt_parts
 from openrca_inspect.benchmark.cases import QUERY_FILE, Case, read_cases
 from openrca_inspect.errors import OpenRCAError
 from openrca_inspect.run.options import Options, read_options
 from openrca_inspect.run.preparation import Run, prepare_case
+from openrca_inspect.run.viewer import viewer_config
 from openrca_inspect.sandbox.compose import compose_file
 from openrca_inspect.sandbox.engine import (
     engine_problems,
@@ -43,9 +44,7 @@ def build_task(family: str | None, **arguments: Any) -> Task:
     source = open_source(options.data_dir, options.systems, options.dataset, options.revision)
     cases = _choose_cases(options, source)
     prompts = {
-        system.name: system_prompt(
-            options.prompt_template, system, options.sandbox, options.telemetry, options.max_turns
-        )
+        system.name: fill(options.prompt_template, prompt_parts(system, options.workspace))
         for system in options.systems
     }
     gaps = _find_gaps(options, source, cases)
@@ -61,6 +60,7 @@ def build_task(family: str | None, **arguments: Any) -> Task:
         scorer=openrca_score(),
         sandbox=sandboxes[cases[0].id],
         headline_metric=HeadlineMetric(score="strict", metric="accuracy"),
+        viewer=viewer_config(),
         version=TASK_VERSION,
         tags=["generated-data"] * source.is_generated + ["partial-data"] * bool(gaps),
         metadata={"openrca": _provenance(options, source, gaps)},
@@ -186,6 +186,8 @@ def _provenance(options: Options, source: Source, gaps: list[str]) -> dict[str, 
         "protocol": {
             "telemetry": options.telemetry,
             "max_turns": options.max_turns,
+            "toolkit": options.toolkit,
+            "plots": options.plots,
             "sandbox": settings.kind,
             "memory_bytes": settings.memory_bytes,
             "cpus": settings.cpus,

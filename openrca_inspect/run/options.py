@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from openrca_inspect.agents.prompting import read_prompt, read_user_prompt
+from openrca_inspect.agents.prompting import Workspace, read_prompt, read_user_prompt
 from openrca_inspect.benchmark.cases import DIFFICULTIES, Case
 from openrca_inspect.benchmark.systems import System, as_list, select_systems
 from openrca_inspect.errors import OpenRCAError, unknown_choice
@@ -33,6 +33,21 @@ class Options:
     telemetry: str
     sandbox: SandboxSettings
     prompt_template: str
+    toolkit: bool = False
+    plots: bool = False
+
+    @property
+    def workspace(self) -> Workspace:
+        sandbox = self.sandbox
+        return Workspace(
+            data_dir="a temporary folder" if sandbox.kind == "local" else sandbox.data_dir,
+            telemetry=self.telemetry,
+            max_turns=self.max_turns,
+            cell_timeout=sandbox.cell_timeout,
+            memory_bytes=sandbox.memory_bytes,
+            toolkit=self.toolkit,
+            plots=self.plots,
+        )
 
     def scope(self, case: Case) -> Scope | None:
         """The telemetry that the case's sandbox sees."""

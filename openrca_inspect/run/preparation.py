@@ -53,7 +53,9 @@ def prepare_case(run: Run, prompts: dict[str, str]) -> Solver:
             await _require_telemetry(run, case, scope)
         sizes = run.source.sizes(scope) if scope else {}
 
-        sample.max_turns, sample.cell_timeout = run.options.max_turns, settings.cell_timeout
+        sample.system, sample.host_data_dir = case.system.name, str(run.source.root)
+        for name, value in run.options.workspace._asdict().items():
+            setattr(sample, name, value)
         if settings.kind == "local":
             sample.client, sample.data_dir = await start_local_kernel(run.source.root, sizes)
         else:

@@ -1,0 +1,23 @@
+"""What a solver may know of the sample that it is running in."""
+
+from inspect_ai.util import store_as
+
+from openrca_inspect.agents.prompting import Workspace, prompt_parts
+from openrca_inspect.benchmark.systems import System, select_systems
+from openrca_inspect.errors import OpenRCAError
+from openrca_inspect.sample_store import OpenRCA
+
+
+def current_system() -> System:
+    sample = store_as(OpenRCA)
+    if not sample.system:
+        raise OpenRCAError("OpenRCA's solvers work only within the openrca_inspect tasks.")
+    (system,) = select_systems(sample.system)
+    return system
+
+
+def current_prompt_parts() -> dict[str, str]:
+    """The value of each placeholder of a system prompt."""
+    sample = store_as(OpenRCA)
+    workspace = Workspace(**sample.model_dump(include=set(Workspace._fields)))
+    return prompt_parts(current_system(), workspace)
