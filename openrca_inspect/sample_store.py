@@ -3,6 +3,8 @@
 from inspect_ai.util import StoreModel
 from pydantic import Field
 
+from openrca_inspect.benchmark.criteria import Element
+
 
 class OpenRCA(StoreModel):
     """The sample's settings and events. Its keys in a log start with `OpenRCA:`."""
@@ -19,10 +21,16 @@ class OpenRCA(StoreModel):
     telemetry: str = ""
     toolkit: bool = False
     plots: bool = False
+    own_prompt: str = ""
+    """The user's `system_prompt` file, with its placeholders. Empty for the built-in prompt."""
+    failures: int = 0
+    asked: list[Element] = Field(default_factory=list)
+    """What the question states: how many failures there are, and what to name of each."""
 
     setup_pending: bool = False
     """True from the start of set-up until the sandbox is known to work."""
     forced_answer: bool = False
     """The agent ran out of turns and was asked for its answer."""
+    figures_shown: int = 0
     kernel_events: dict[str, int] = Field(default_factory=dict)
     """How often each of timeout, restart, out_of_memory, crash, exit and so on happened."""

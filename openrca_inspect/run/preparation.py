@@ -9,7 +9,9 @@ from inspect_ai.solver import Generate, Solver, TaskState, solver
 from inspect_ai.tool import ToolError
 from inspect_ai.util import sandbox
 
+from openrca_inspect.agents.prompting import read_prompt
 from openrca_inspect.benchmark.cases import Case
+from openrca_inspect.benchmark.criteria import TASK_ELEMENTS
 from openrca_inspect.run.options import Options
 from openrca_inspect.sample_store import OpenRCA
 from openrca_inspect.sandbox.calls import SandboxFault, call_kernel
@@ -54,6 +56,10 @@ def prepare_case(run: Run, prompts: dict[str, str]) -> Solver:
         sizes = run.source.sizes(scope) if scope else {}
 
         sample.system, sample.host_data_dir = case.system.name, str(run.source.root)
+        sample.failures = case.question.failures
+        sample.asked = list(TASK_ELEMENTS[case.question.task_index])
+        if run.options.prompt_template != read_prompt("system"):
+            sample.own_prompt = run.options.prompt_template
         for name, value in run.options.workspace._asdict().items():
             setattr(sample, name, value)
         if settings.kind == "local":
