@@ -1,0 +1,46 @@
+"""The floor: a solver that answers without a model and without looking at the telemetry."""
+
+from datetime import datetime
+from pathlib import Path
+
+from inspect_ai.model import ModelOutput
+from inspect_ai.solver import Generate, Solver, TaskState, solver
+
+from openrca_inspect.agents.briefing import current_system
+from openrca_inspect.agents.guessing import Blind, check_strategy, make_guess
+from openrca_inspect.benchmark.records import RECORD_FILE, read_failures
+from openrca_inspect.errors import OpenRCAError
+from openrca_inspect.sample_store import OpenRCA
+from openrca_inspect.scoring.answers import write_answer
+
+
+@solver
+def guess(strategy: str = "random", seed: int = 0) -> Solver:
+    """Answer from the question and the list of candidates alone.
+
+    Args:
+        strategy: `random` draws a candidate and a minute. `first` names the first candidate and
+            the middle of the window. `prior` names the commonest labels of the system's other
+            days, and is `first` where there is no other day.
+        seed: The seed of `random` in the first epoch. Each further epoch adds 1.
+    """
+    strategy = check_strategy(strategy)
+    if not isinstance(seed, int):
+        raise OpenRCAError(f"seed must be a whole number, not {seed!r}.")
+
+    async def solve(state: TaskState, generate: Generate) -> TaskState:
+        system = current_system()
+        start = datetime.fromisoformat(state.metadata["window_start"])
+        asked = Blind(str(state.sample_id), system.description, start, state.metadata["failures"])
+        record = Path(state.store_as(OpenRCA).host_data_dir, system.name, RECORD_FILE)
+        rows = read_failures(record, system.zone) if strategy == "prior" else []
+        predictions = make_guess(
+            strategy, asked, seed=seed + state.epoch - 1, history=[each for _, each in rows]
+        )
+        state.output = ModelOutput.from_content(
+            "guess", f"```json\n{write_answer(predictions)}\n```"
+        )
+        state.messages.append(state.output.message)
+        return state
+
+    return solve
