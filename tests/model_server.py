@@ -4,9 +4,12 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+OVERFLOW = object()
+"""The step that refuses a request as too long for the context window."""
+
 
 class ModelServer(ThreadingHTTPServer):
-    """`script(request)` returns a final message, or a tool's name with its arguments."""
+    """`script(request)` returns text, `None`, a tool's name with its arguments, or OVERFLOW."""
 
     daemon_threads = True
 
@@ -41,7 +44,11 @@ class _Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)
         step = self.server.script(request)
-        if isinstance(step, str):
+        if step is OVERFLOW:
+            error = {"code": "context_length_exceeded", "message": "The input is too long."}
+            self._send(400, {"error": error | {"type": "invalid_request_error"}})
+            return
+        if step is None or isinstance(step, str):
             message, finish = {"content": step}, "stop"
         else:
             function = {"name": step[0], "arguments": json.dumps(step[1])}
@@ -56,8 +63,11 @@ class _Handler(BaseHTTPRequestHandler):
             "choices": [choice],
             "usage": {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110},
         }
+        self._send(200, reply)
+
+    def _send(self, status, reply):
         body = json.dumps(reply).encode()
-        self.send_response(200)
+        self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()

@@ -1,0 +1,110 @@
+"""rca_agent's executor: it turns an instruction into a cell, runs it and reports."""
+
+import re
+import uuid
+
+from inspect_ai.model import (
+    ChatMessageAssistant,
+    ChatMessageSystem,
+    ChatMessageTool,
+    execute_tools,
+    get_model,
+)
+from inspect_ai.tool import ToolCall
+
+from openrca_inspect.agents.conversation import Conversation, overflowed
+from openrca_inspect.agents.replies import read_code
+from openrca_inspect.sandbox.calls import call_kernel
+from openrca_inspect.sandbox.tools import python
+
+ROLE = "executor"
+TRIES = 2
+
+# A cell's text cannot tell an error from a log line about one. A restarted kernel has no result.
+_DID_IT_SUCCEED = (
+    "__import__('os').write(1, b'succeeded' * "
+    "getattr(__import__('IPython').get_ipython().last_execution_result, 'success', 0)) and None"
+)
+_WRITE = "Write the cell for this instruction, as one ```python block."
+_REWRITE = "Write the cell again, corrected, as one ```python block."
+_SUMMARISE = "In a few plain sentences and with no code, say what this shows about the instruction."
+
+
+class _Overflow(Exception):
+    """The executor's history does not fit its context window, even shortened."""
+
+
+class Executor:
+    """It keeps its own history from step to step, and never sees the controller's."""
+
+    _unheard: str
+    """How its last instruction failed, which it learns with the next."""
+
+    def __init__(self, system_prompt: str) -> None:
+        self._system_prompt = system_prompt
+        self._forget()
+
+    async def carry_out(self, instruction: str) -> str:
+        """The report for the controller, whether or not the instruction could be carried out."""
+        self._conversation.say(_WRITE, f"{self._unheard}Instruction: {instruction}")
+        self._unheard = ""
+        for tries_left in reversed(range(TRIES)):
+            try:
+                succeeded, result = await self._try_a_cell()
+            except _Overflow:
+                self._forget()
+                return (
+                    "The executor ran out of context and has forgotten the earlier steps. Its "
+                    "variables are kept. Give the instruction again, and name those it needs."
+                )
+            if succeeded:
+                return await self._report(result)
+            if tries_left:
+                self._conversation.say(_REWRITE, result)
+        self._unheard = f"{result}\n\nThat instruction is withdrawn.\n\n"
+        return f"The executor could not do that in {TRIES} tries. Its last one:\n\n{result}"
+
+    async def _try_a_cell(self) -> tuple[bool, str]:
+        """Whether a cell ran to its end, and then its output, or else what went wrong."""
+        output = await self._conversation.generate()
+        if overflowed(output):
+            raise _Overflow
+        self._conversation.record(output)
+        if output.stop_reason in {"max_tokens", "content_filter"}:
+            return False, "The reply was cut off or refused, so nothing was run."
+        if not (code := read_code(output.completion)):
+            return False, "The reply held no Python, so nothing was run."
+        succeeded, printed = await _run_cell(code)
+        return succeeded, ("" if succeeded else "The cell failed:\n\n") + _fenced(printed)
+
+    async def _report(self, result: str) -> str:
+        self._conversation.say(_SUMMARISE, f"The cell's output:\n\n{result}")
+        output = await self._conversation.generate()
+        if overflowed(output):
+            self._forget()
+        else:
+            self._conversation.record(output)
+        is_summary = output.stop_reason not in {"model_length", "content_filter"}
+        summary = (is_summary and output.completion.strip()) or "(none)"
+        return f"The executor's summary: {summary}\n\nThe cell's output:\n\n{result}"
+
+    def _forget(self) -> None:
+        system = ChatMessageSystem(content=self._system_prompt)
+        self._conversation = Conversation(get_model(role=ROLE), [system])
+        self._unheard = ""
+
+
+async def _run_cell(code: str) -> tuple[bool, str]:
+    """Run it as a tool call, so that the log shows it as one and approval policies apply."""
+    call = ToolCall(uuid.uuid4().hex, "python", {"code": code})
+    request = ChatMessageAssistant(content="", tool_calls=[call])
+    (reply,) = (await execute_tools([request], [python()])).messages
+    if isinstance(reply, ChatMessageTool) and reply.error:
+        return False, reply.error.message
+    return "succeeded" in str(await call_kernel("python", _DID_IT_SUCCEED)), reply.text
+
+
+def _fenced(text: str) -> str:
+    """Tables keep their columns in `inspect view`, and nothing in them is read as Markdown."""
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}text\n{text}\n{fence}"

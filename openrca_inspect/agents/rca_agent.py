@@ -1,0 +1,137 @@
+"""The leaderboard's protocol: a controller that plans, and an executor that writes the code."""
+
+import logging
+from functools import cache
+
+from inspect_ai.agent import Agent, AgentState, agent
+from inspect_ai.log import transcript
+from inspect_ai.model import ChatMessageSystem, ModelOutput, get_model
+from inspect_ai.util import span, store_as
+
+from openrca_inspect.agents.briefing import current_prompt_parts
+from openrca_inspect.agents.conversation import Conversation, overflowed
+from openrca_inspect.agents.executor import ROLE, Executor
+from openrca_inspect.agents.prompting import fill, read_prompt
+from openrca_inspect.agents.replies import MalformedStep, read_final_answer, read_step
+from openrca_inspect.errors import OpenRCAError
+from openrca_inspect.sample_store import OpenRCA
+from openrca_inspect.scoring.official import read_official
+from openrca_inspect.scoring.tolerant import read_tolerant
+
+logger = logging.getLogger(__name__)
+
+PUBLISHED_STEPS = 25
+DEFAULT_MAX_TURNS = 30
+_ANSWER_TRIES = 2
+
+
+@agent
+def rca_agent(max_steps: int = PUBLISHED_STEPS) -> Agent:
+    """A controller gives one instruction a step to an executor, which writes and runs a cell.
+
+    The executor is the model in the role `executor`, or else the same model.
+
+    Args:
+        max_steps: The most steps before the answer. The task's `max_turns` limits them too.
+    """
+    if not str(max_steps).strip().isdecimal():
+        raise OpenRCAError(f"max_steps must be a whole number from 0 up, not {max_steps!r}.")
+
+    @cache
+    def steps_within(max_turns: int) -> int:
+        return _step_limit(int(max_steps), max_turns)
+
+    async def execute(state: AgentState) -> AgentState:
+        """Diagnose the failure.
+
+        Args:
+            state: The conversation so far.
+        """
+        # Otherwise Inspect would score the latest step if a limit ended the sample.
+        state.output = ModelOutput()
+        sample = store_as(OpenRCA)
+        sample.plots, sample.max_turns = False, steps_within(sample.max_turns)
+        parts = current_prompt_parts()
+        state.messages[0] = ChatMessageSystem(content=_controller_prompt(sample.own_prompt, parts))
+        controller = Conversation(get_model(), state.messages)
+        executor = Executor(fill(read_prompt("rca_executor"), parts))
+
+        report = ""
+        for number in range(1, sample.max_turns + 1):
+            if number > 1:
+                controller.say(
+                    f"Give step {number} of at most {sample.max_turns}, as JSON.", report
+                )
+            async with span(f"step {number}"):
+                output = await controller.generate()
+                if overflowed(output):
+                    state.output = output
+                    return state
+                controller.record(output)
+                report = await _take_step(output.completion, executor)
+            if not report:
+                break
+        else:
+            sample.forced_answer = True
+            transcript().info(
+                f"All {sample.max_turns} steps are used, so the controller must answer.",
+                source="openrca",
+            )
+        async with span("answer"):
+            request = fill(read_prompt("rca_answer"), parts | {"question": _question(state)})
+            controller.say(request, report)
+            await _take_answer(controller, state, sample.failures)
+        return state
+
+    return execute
+
+
+def _step_limit(max_steps: int, max_turns: int) -> int:
+    """The lower of the two. Raising only one of them has no effect, which deserves a warning."""
+    if max_steps < max_turns != DEFAULT_MAX_TURNS and max_steps == PUBLISHED_STEPS:
+        logger.warning(f"rca_agent stops after {max_steps} steps. Add -S max_steps={max_turns}.")
+    if max_turns < max_steps != PUBLISHED_STEPS:
+        logger.warning(f"rca_agent stops after {max_turns} steps. Add -T max_turns={max_steps}.")
+    return min(max_steps, max_turns)
+
+
+def _controller_prompt(own_prompt: str, parts: dict[str, str]) -> str:
+    """The briefing, which the user can replace, and the rules that the loop depends on."""
+    # The answer's format would contradict that of a step, so it waits for the last request.
+    briefing = fill(own_prompt or read_prompt("rca_controller"), parts | {"answer_format": ""})
+    return f"{briefing.strip()}\n\n{fill(read_prompt('rca_steps'), parts)}"
+
+
+def _question(state: AgentState) -> str:
+    return next(message.text for message in state.messages if message.role == "user")
+
+
+async def _take_step(reply: str, executor: Executor) -> str:
+    """What the controller hears next, or nothing if it has finished."""
+    try:
+        step = read_step(reply)
+    except MalformedStep as problem:
+        return (
+            f"Nothing was run, because your reply is not a step: {problem}. A step is one JSON "
+            'object with the keys "analysis", "completed" and "instruction".'
+        )
+    if step.completed:
+        return ""
+    async with span(ROLE, type="agent"):
+        return await executor.carry_out(step.instruction)
+
+
+async def _take_answer(controller: Conversation, state: AgentState, failures: int) -> None:
+    """Only a reply with no answer at all is asked for again. A misspelt answer stands."""
+    for tries_left in reversed(range(_ANSWER_TRIES)):
+        output = await controller.generate()
+        state.output = output.model_copy(
+            update={"completion": read_final_answer(output.completion)}
+        )
+        if overflowed(output):
+            return
+        controller.record(output)
+        text = output.completion.encode(errors="replace").decode()
+        if not tries_left or any(read_official(text, failures)) or read_tolerant(text, failures):
+            return
+        controller.say("That holds no answer. Give it now, as the JSON that was just described.")
