@@ -29,8 +29,8 @@ SPAN_COLUMNS = {
     "Telecom": ("id", "pid", "elapsedTime", 1),
     "Market": ("span_id", "parent_span", "duration", 1000),
 }
-# Bank's description names no KPI for network latency, and half of its pods emit no spans.
-UNDESCRIBED_KPIS = {"network latency": ("TCP-FIN-WAIT$",)}
+# Generated pods stop, and never start again.
+UNGENERATED_KPIS = {"^container_start_time_seconds$"}
 
 
 @pytest.fixture(scope="module")
@@ -118,14 +118,13 @@ def assert_findable(out: Path, system: System) -> None:
             if failure.day != day:
                 continue
             near = starts[is_near & (starts["at"] <= at + MINUTE)]
-            rises = reason.rises or UNDESCRIBED_KPIS.get(reason.name, ())
-            for rose, patterns in ((True, rises), (False, reason.falls)):
-                if patterns:
+            for rose, patterns in ((True, reason.rises), (False, reason.falls)):
+                if set(patterns) - UNGENERATED_KPIS:
                     moved = near[near.kpi.str.contains("|".join(patterns)) & (near.rose == rose)]
                     assert set(moved.host) == hosts, failure
             if re.search("network|packet", reason.name):
                 touches = edges.cmdb_id.isin(hosts) | edges.cmdb_id_up.isin(hosts)
-                if touches.any() or not rises:
+                if touches.any() or not reason.rises:
                     slow = edges[touches & (edges.gap > 60) & (edges["at"] >= at)]
                     assert slow["at"].min() - at <= MINUTE, failure
                     assert hosts <= {*slow.cmdb_id, *slow.cmdb_id_up}, failure

@@ -1,115 +1,107 @@
-"""A baseline with no model: it looks for sustained KPI deviations, through the `python` tool."""
+"""A baseline with no model: a statistical analysis of the telemetry, run by the `python` tool."""
 
 import json
+import re
 from datetime import datetime
+from functools import cache
 from importlib.resources import files
 from pprint import pformat
-from typing import Any
 
 from inspect_ai.model import ChatMessageAssistant, ModelOutput, execute_tools
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 from inspect_ai.tool import ToolCall
 
+from openrca_inspect.agents import detection
+from openrca_inspect.agents.briefing import current_system
+from openrca_inspect.agents.detection.plan import MINUTE, Plan
+from openrca_inspect.agents.detector_plan import make_plan
 from openrca_inspect.benchmark.criteria import TIME_FORMAT
-from openrca_inspect.benchmark.records import WINDOW
-from openrca_inspect.benchmark.systems import UNITS_PER_SECOND, System, select_systems
+from openrca_inspect.benchmark.systems import System
+from openrca_inspect.sample_store import OpenRCA
 from openrca_inspect.sandbox.tools import python
 from openrca_inspect.scoring.answers import Prediction, write_answer
 
-_SEARCH = """\
-spec = {spec}
-deviations = find_deviations(Path(DATA_DIR, {folder!r}), spec)
-deviations.head(10)"""
-_CONCLUDE = "print(json.dumps(name_failures(deviations, spec)))"
+_OWN_IMPORT = re.compile(
+    rf"^from {re.escape(detection.__name__)}\S* import (\(.*?\)|.*?)\n", re.M | re.S
+)
+_INVESTIGATE = """\
+plan = {plan}
+ranked = investigate(Reader(Path(DATA_DIR, {folder!r}), {load}), plan)
+print(evidence_table(ranked, plan))"""
+_PLOT = "plot_evidence(ranked, plan)"
+_CONCLUDE = "print(json.dumps(name_failures(ranked, plan)))"
+# The tool reports an exception as text, so a cell has to say that it reached its end.
+_FINISHED = "The cell ran to its end."
+
+
+class DetectorFault(RuntimeError):
+    """The analysis broke. That is a sample error, since a guess would pass for its answer."""
 
 
 @solver
 def detector() -> Solver:
-    """Name the strongest sustained deviations among the KPIs in the system's description.
+    """Name the failures from sustained changes in KPIs, logs and calls between components.
 
-    It uses only what the question states: the system, the window and the number of failures.
+    It uses only the system's description and what the question states: the window and the number
+    of failures.
     """
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
-        (system,) = select_systems(state.metadata["system"])
+        system, sample = current_system(), state.store_as(OpenRCA)
         start = datetime.fromisoformat(state.metadata["window_start"])
-        day, failures = state.metadata["day"], state.metadata["failures"]
-        search = _SEARCH.format(
-            spec=pformat(_spec(system, day, start, failures), width=100, compact=True),
-            folder=f"{system.name}/telemetry/{day}",
+        plan = make_plan(system, start, state.metadata["failures"])
+        found = []
+        if sample.telemetry != "none":
+            investigate = _INVESTIGATE.format(
+                plan=pformat(plan, width=100, compact=True),
+                folder=f"{system.name}/telemetry",
+                load="load" if sample.toolkit else None,
+            )
+            await _run_cell(state, "Define the analysis.", analysis_source())
+            await _run_cell(state, "Weigh what changes around the window.", investigate)
+            if sample.plots:
+                await _run_cell(state, "Show the evidence.", _PLOT)
+            found = json.loads(await _run_cell(state, "Name the strongest.", _CONCLUDE))
+
+        guesses = [_without_evidence(plan)] * (plan.failures - len(found))
+        answer = write_answer(_prediction(system, *each) for each in sorted(found + guesses))
+        remark = f"Guessed for lack of evidence: {len(guesses)} of {plan.failures}.\n\n"
+        state.output = ModelOutput.from_content(
+            "detector", f"{remark if guesses else ''}```json\n{answer}\n```"
         )
-        analysis = (files("openrca_inspect.agents") / "detection.py").read_text("utf-8")
-
-        await _run_cell(state, "Define the analysis.", analysis)
-        await _run_cell(state, "Look for deviations that begin in the window.", search)
-        result = await _run_cell(state, "Name the strongest.", _CONCLUDE)
-        try:
-            found = json.loads(result.splitlines()[0])
-        except ValueError:
-            raise RuntimeError(f"The detector's analysis failed: {result}") from None
-
-        predictions: list[Prediction] = [
-            {
-                "time": f"{datetime.fromtimestamp(each['onset'], system.zone):{TIME_FORMAT}}",
-                "component": each["component"],
-                "reason": each["reason"],
-            }
-            for each in sorted(found, key=lambda each: each["onset"])
-        ]
-        predictions += [_guess(system, start)] * (failures - len(predictions))
-        answer = f"```json\n{write_answer(predictions)}\n```"
-        state.output = ModelOutput.from_content("detector", answer)
         state.messages.append(state.output.message)
         return state
 
     return solve
 
 
+@cache
+def analysis_source() -> str:
+    """The `detection` package as one cell. The image does not hold it, so no model can read it."""
+    sources = ((files(detection) / f"{name}.py").read_text("utf-8") for name in detection.MODULES)
+    return "\n\n".join(_OWN_IMPORT.sub("", source) for source in sources)
+
+
 async def _run_cell(state: TaskState, purpose: str, code: str) -> str:
-    call = ToolCall(f"cell-{len(state.messages)}", "python", {"code": code})
+    arguments = {"code": f"{code}\nprint({_FINISHED!r})"}
+    call = ToolCall(f"cell-{len(state.messages)}", "python", arguments)
     state.messages.append(ChatMessageAssistant(content=purpose, tool_calls=[call]))
-    results = (await execute_tools(state.messages, [python()])).messages
-    state.messages.extend(results)
-    return results[0].text
+    (result,) = (await execute_tools(state.messages, [python()])).messages
+    state.messages.append(result)
+    printed, finished, _ = f"\n{result.text}".rpartition(f"\n{_FINISHED}")
+    if not finished:
+        error = getattr(result, "error", None)
+        raise DetectorFault(f"The detector failed: {error.message if error else result.text}")
+    return printed
 
 
-def _spec(system: System, day: str, start: datetime, failures: int) -> dict[str, Any]:
-    description = system.description
-    levels = description.components
-    pods_of = {
-        service: [pod for pod in levels.get("pod", ()) if pod.startswith(service)]
-        for service in levels.get("service", ())
-    }
-    return {
-        "start": start.timestamp(),
-        "end": (start + WINDOW).timestamp(),
-        "failures": failures,
-        "pods_of": {service: pods for service, pods in pods_of.items() if pods},
-        "components": {level: list(names) for level, names in levels.items()},
-        "tables": [
-            {
-                "path": table.path,
-                "time": table.time_column,
-                "per_second": UNITS_PER_SECOND[table.unit_on(day)],
-                **table.series.model_dump(),
-            }
-            for table in description.tables
-            if table.series
-        ],
-        "signs": [
-            {"reason": reason.name, "kpi": kpi, "direction": direction, "levels": reason.levels}
-            for reason in description.reasons
-            for direction, kpis in ((1, reason.rises), (-1, reason.falls))
-            for kpi in kpis
-        ],
-    }
+def _without_evidence(plan: Plan) -> list[object]:
+    """Where nothing shows, the likeliest reason is the one that shows in the fewest KPIs."""
+    cause = min(plan.causes, key=lambda each: len(each.rises + each.falls))
+    middle = (plan.start + plan.end) // (2 * MINUTE) * MINUTE
+    return [middle, plan.components[cause.levels[0]][0], cause.name]
 
 
-def _guess(system: System, start: datetime) -> Prediction:
-    """With nothing in the KPIs, the likeliest reason is the one that shows in fewest of them."""
-    reason = min(system.description.reasons, key=lambda each: len(each.rises + each.falls))
-    return {
-        "time": f"{start + WINDOW / 2:{TIME_FORMAT}}",
-        "component": system.description.components[reason.levels[0]][0],
-        "reason": reason.name,
-    }
+def _prediction(system: System, onset: int, component: str, reason: str) -> Prediction:
+    time = f"{datetime.fromtimestamp(onset, system.zone):{TIME_FORMAT}}"
+    return {"time": time, "component": component, "reason": reason}

@@ -1,14 +1,15 @@
 """System descriptions: the one place that knows a system's tables, candidates and time zone."""
 
+import re
 import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
-from typing import Literal
+from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel, PositiveFloat, model_validator
 
 from openrca_inspect.errors import OpenRCAError, unknown_choice
 
@@ -16,6 +17,23 @@ TimeUnit = Literal["s", "ms"]
 UNITS_PER_SECOND: dict[TimeUnit, int] = {"s": 1, "ms": 1000}
 DAY_FORMAT = "%Y_%m_%d"
 BUILT_IN = ("bank", "telecom", "market")
+
+
+def _pattern_with(groups: int) -> AfterValidator:
+    def check(pattern: str) -> str:
+        try:
+            found = re.compile(pattern).groups
+        except re.error as error:
+            raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+        if found < groups:
+            raise ValueError(f"{pattern!r} needs a group in round brackets around the name")
+        return pattern
+
+    return AfterValidator(check)
+
+
+_Pattern = Annotated[str, _pattern_with(groups=0)]
+_NamePattern = Annotated[str, _pattern_with(groups=1)]
 
 
 class _Section(BaseModel, frozen=True, extra="forbid"):
@@ -28,8 +46,39 @@ class Series(_Section, frozen=True):
     component: str
     kpi: str
     value: str
-    component_pattern: str = "(.*)"
+    component_pattern: _NamePattern = "(.*)"
     """A regular expression whose group is the component's name within its column."""
+    node_pattern: _NamePattern | None = None
+    """The same for the name of the component's node, if that column holds it too."""
+    shows_faults: bool = True
+    """False spares the detector a table in which no reason has a KPI."""
+
+
+class Spans(_Section, frozen=True):
+    """The columns of a table that holds one span per row."""
+
+    component: str
+    """The component that recorded the span."""
+    id: str
+    parent: str
+    """The `id` of the span's parent."""
+    duration: str
+    duration_unit: Literal["s", "ms", "us", "ns"] = "ms"
+    trace: str | None = None
+    """The trace's id. Needed if span ids are unique only within a trace."""
+    callee: str | None = None
+    """The component called, where that records no span of its own, such as a database."""
+    status: str | None = None
+    """Whether a call to a `callee` worked."""
+    succeeded: tuple[str, ...] = ("true", "ok", "0", "200")
+    """The values of `status` that mean success, in any letter case. So does an empty cell."""
+
+
+class Entries(_Section, frozen=True):
+    """The columns of a table that holds one log entry per row."""
+
+    component: str
+    text: str
 
 
 class Table(_Section, frozen=True):
@@ -44,8 +93,22 @@ class Table(_Section, frozen=True):
     time_unit_on: dict[str, TimeUnit] = {}
     """Days on which the unit differs."""
     series: Series | None = None
+    spans: Spans | None = None
+    """Lets the detector compare parent and child spans, which is how it finds network faults."""
+    entries: Entries | None = None
+    """Lets the detector search the table for the reasons' `logs`."""
     numbers: tuple[str, ...] = ()
     """The columns, besides the time, that hold quantities. All others are text, ids included."""
+
+    @model_validator(mode="after")
+    def _check_roles(self) -> Self:
+        named = self.entries.model_dump() if self.entries else {}
+        if self.spans:
+            named |= self.spans.model_dump(exclude={"duration_unit", "succeeded"})
+        for role, column in named.items():
+            if column is not None and column not in self.columns:
+                raise ValueError(f"{role} = {column!r} is none of the columns of {self.path}")
+        return self
 
     @property
     def name(self) -> str:
@@ -60,9 +123,18 @@ class Reason(_Section, frozen=True):
 
     name: str
     levels: tuple[str, ...]
-    rises: tuple[str, ...] = ()
+    rises: tuple[_Pattern, ...] = ()
     """Regular expressions for the KPIs that this fault drives up."""
-    falls: tuple[str, ...] = ()
+    falls: tuple[_Pattern, ...] = ()
+    """The same for those that it drives down."""
+    logs: tuple[_Pattern, ...] = ()
+    """Regular expressions for log entries that this fault makes more frequent."""
+    calls: Literal["steady", "erratic"] | None = None
+    """Marks a network fault, which slows all calls alike (delay) or some by varying time (loss)."""
+    shape: Literal["plateau", "peak"] | None = None
+    """Tells apart reasons with the same KPIs. A peak climbs slowly or is soon over."""
+    side_effects: tuple[str, ...] = ()
+    """Other reasons whose signs this fault can also cause, on its component, pods or node."""
 
 
 class Deployment(_Section, frozen=True):
@@ -83,8 +155,29 @@ class Description(_Section, frozen=True):
     deployments: tuple[Deployment, ...]
     components: dict[str, tuple[str, ...]]
     """Candidates by level."""
+    service_pattern: _NamePattern | None = None
+    """A regular expression whose group is the name of a pod's service within the pod's name."""
+    runs_on: dict[str, str] = {}
+    """The node of each pod, where the telemetry does not say."""
     reasons: tuple[Reason, ...]
+    notable_changes: dict[_Pattern, PositiveFloat] = {}
+    """By regular expression, the smallest change of a KPI that is worth calling a fault.
+
+    The first match counts. The default is a quarter of the series' median or range, whichever is
+    larger.
+    """
     tables: tuple[Table, ...]
+
+    @model_validator(mode="after")
+    def _check_side_effects(self) -> Self:
+        names = {reason.name for reason in self.reasons}
+        for reason in self.reasons:
+            for effect in reason.side_effects:
+                if effect not in names - {reason.name}:
+                    raise ValueError(
+                        f"the side effect {effect!r} of {reason.name!r} is no other reason's name"
+                    )
+        return self
 
 
 @dataclass(frozen=True)

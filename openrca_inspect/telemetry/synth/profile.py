@@ -41,7 +41,7 @@ class Effect(_Section, frozen=True):
     strength: float = 1
     also_moves: tuple[str, ...] = ()
     gap_ms: float = 0
-    """Added to each call into or out of a faulty host."""
+    """Added to each call into or out of a faulty host. Erratic `calls` lose multiples of it."""
     slows_spans: float = 1
     fails_spans: bool = False
 

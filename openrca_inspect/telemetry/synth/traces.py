@@ -19,6 +19,8 @@ _MIN_TRACES = 20
 _TRIAL_TRACES = 50
 _PROBE_SECONDS = 40
 _USUAL_GAP_MS = 2
+# The timeout doubles each time that a packet is sent again.
+_RETRY_WAITS = (1, 3, 7, 15)
 _ANY_HOST = -1
 _TRACE = np.dtype([("tree", np.int64), ("start", np.float64), ("through", np.int64)])
 
@@ -127,7 +129,10 @@ class _Batch:
             is_hit = during & self._either_in(
                 _cut_off(self.day, fault), caller, self._host(span.on)
             )
-            gap += is_hit * self._around(fault.effect.gap_ms)
+            lost = self._around(fault.effect.gap_ms)
+            if fault.reason.calls == "erratic":
+                lost *= self.chance.choice(_RETRY_WAITS, len(start))
+            gap += is_hit * lost
         elapsed = gap + self._serve(span, span_id, start + gap / 2000)
         cells, failed = span.cells | self.profile.client_cells, np.zeros(len(start), bool)
         self._add(
