@@ -4,10 +4,14 @@ FROM ${BASE_IMAGE}
 
 # The base may end with another user. The compose files choose who runs each service.
 USER root
+ARG PIP_BREAK_SYSTEM_PACKAGES=1 PIP_ROOT_USER_ACTION=ignore
+ARG INSTALL="python3 -m pip install --quiet --no-cache-dir --disable-pip-version-check --no-deps"
 COPY requirements.txt /opt/openrca/
-RUN PIP_BREAK_SYSTEM_PACKAGES=1 PIP_ROOT_USER_ACTION=ignore \
-    python3 -m pip install --quiet --no-cache-dir --disable-pip-version-check \
-        --no-deps --only-binary=:all: -r /opt/openrca/requirements.txt
+RUN $INSTALL --only-binary=:all: -r /opt/openrca/requirements.txt
+# This file is empty unless the run has the toolkit. Both images share the layer above.
+COPY requirements-toolkit.txt /opt/openrca/
+RUN [ ! -s /opt/openrca/requirements-toolkit.txt ] || \
+    $INSTALL --only-binary=:all: -r /opt/openrca/requirements-toolkit.txt
 
 COPY openrca_inspect /opt/openrca/openrca_inspect
 RUN python3 -m compileall -q /opt/openrca && chmod -R a+rX /opt/openrca

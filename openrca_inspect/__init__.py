@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from openrca_inspect.agents.analyst import analyst
     from openrca_inspect.agents.detector import detector
+    from openrca_inspect.agents.guess import guess
+    from openrca_inspect.agents.rca_agent import rca_agent
     from openrca_inspect.errors import OpenRCAError
     from openrca_inspect.sandbox.tools import bash, list_directory, python, telemetry_tools
     from openrca_inspect.scoring.grading import Grade, grade
@@ -22,12 +24,14 @@ _MODULE_OF = {
     "bash": "sandbox.tools",
     "detector": "agents.detector",
     "grade": "scoring.grading",
+    "guess": "agents.guess",
     "list_directory": "sandbox.tools",
     "market": "tasks",
     "openrca": "tasks",
     "openrca_score": "scoring.scorer",
     "pull": "telemetry.prefetch",
     "python": "sandbox.tools",
+    "rca_agent": "agents.rca_agent",
     "telecom": "tasks",
     "telemetry_tools": "sandbox.tools",
 }
@@ -40,12 +44,14 @@ __all__ = [
     "bash",
     "detector",
     "grade",
+    "guess",
     "list_directory",
     "market",
     "openrca",
     "openrca_score",
     "pull",
     "python",
+    "rca_agent",
     "telecom",
     "telemetry_tools",
 ]

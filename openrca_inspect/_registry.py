@@ -2,7 +2,19 @@
 
 from openrca_inspect.agents.analyst import analyst
 from openrca_inspect.agents.detector import detector
+from openrca_inspect.agents.guess import guess
+from openrca_inspect.agents.rca_agent import rca_agent
 from openrca_inspect.scoring.scorer import openrca_score
 from openrca_inspect.tasks import bank, market, openrca, telecom
 
-__all__ = ["analyst", "bank", "detector", "market", "openrca", "openrca_score", "telecom"]
+__all__ = [
+    "analyst",
+    "bank",
+    "detector",
+    "guess",
+    "market",
+    "openrca",
+    "openrca_score",
+    "rca_agent",
+    "telecom",
+]

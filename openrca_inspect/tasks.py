@@ -32,6 +32,8 @@ def openrca(
     memory: str = MEMORY,
     cpus: float = CPUS,
     cell_timeout: float = CELL_TIMEOUT,
+    toolkit: bool = False,
+    plots: bool = True,
     dataset: str = DATASET,
     revision: str = REVISION,
     system_prompt: str | None = None,
@@ -52,6 +54,8 @@ def openrca(
         memory: The memory of one sandbox.
         cpus: The CPUs of one sandbox.
         cell_timeout: The seconds that one tool call may take.
+        toolkit: Add `load`, `sql`, `tables` and plots to the `python` tool.
+        plots: With the toolkit, return figures as images. Turn it off for a text-only model.
         dataset: The Hugging Face data set to pull from.
         revision: Its commit, branch or tag.
         system_prompt: A file that replaces the system prompt.
@@ -74,6 +78,8 @@ def bank(
     memory: str = MEMORY,
     cpus: float = CPUS,
     cell_timeout: float = CELL_TIMEOUT,
+    toolkit: bool = False,
+    plots: bool = True,
     dataset: str = DATASET,
     revision: str = REVISION,
     system_prompt: str | None = None,
@@ -97,6 +103,8 @@ def telecom(
     memory: str = MEMORY,
     cpus: float = CPUS,
     cell_timeout: float = CELL_TIMEOUT,
+    toolkit: bool = False,
+    plots: bool = True,
     dataset: str = DATASET,
     revision: str = REVISION,
     system_prompt: str | None = None,
@@ -121,6 +129,8 @@ def market(
     memory: str = MEMORY,
     cpus: float = CPUS,
     cell_timeout: float = CELL_TIMEOUT,
+    toolkit: bool = False,
+    plots: bool = True,
     dataset: str = DATASET,
     revision: str = REVISION,
     system_prompt: str | None = None,

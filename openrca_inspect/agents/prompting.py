@@ -69,9 +69,8 @@ def prompt_parts(system: System, workspace: Workspace) -> dict[str, str]:
             [{"time": "YYYY-MM-DD HH:MM:SS", "component": "COMPONENT", "reason": "REASON"}]
         ),
     }
-    setting = read_prompt("no_telemetry" if workspace.telemetry == "none" else "telemetry")
     sections = {
-        "telemetry": fill(setting, facts),
+        "telemetry": fill(_setting(workspace), facts),
         "schema": _schema(system.description),
         "candidates": _candidates(system.description),
         "method": read_prompt("method"),
@@ -88,6 +87,14 @@ def fill(template: str, values: Mapping[str, str]) -> str:
         return values[name]
 
     return re.sub(r"\{\{ ?([A-Za-z_]+) ?\}\}", value, template)
+
+
+def _setting(workspace: Workspace) -> str:
+    if workspace.telemetry == "none":
+        return read_prompt("no_telemetry")
+    plots = read_prompt("plots") if workspace.plots else "- Plots cannot be shown."
+    toolkit = f"\n\n{read_prompt('toolkit')}" if workspace.toolkit else ""
+    return f"{read_prompt('telemetry')}{toolkit}\n{plots}"
 
 
 def _offset(system: System) -> str:

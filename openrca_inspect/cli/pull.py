@@ -8,6 +8,7 @@ from openrca_inspect.cli import options
 @options.systems
 @click.option("--days", "--day", multiple=True, metavar="YYYY_MM_DD", help="[default: all]")
 @click.option("--verify", is_flag=True, help="Hash the cached files, and replace damaged ones.")
+@click.option("--toolkit", is_flag=True, help="Also build the columnar copy for -T toolkit=true.")
 @click.option("--dataset", metavar="OWNER/NAME", help="[default: the pinned mirror]")
 @click.option("--revision", metavar="COMMIT", help="[default: the pinned revision]")
 def pull(
@@ -15,6 +16,7 @@ def pull(
     systems: tuple[str, ...],
     days: tuple[str, ...],
     verify: bool,
+    toolkit: bool,
     dataset: str | None,
     revision: str | None,
 ) -> None:
@@ -28,5 +30,6 @@ def pull(
         dataset=dataset or source.DATASET,
         revision=revision or source.REVISION,
         verify=verify,
+        toolkit=toolkit,
     )
     click.echo(f"The telemetry is in {root}")

@@ -52,6 +52,8 @@ class Reply:
     output: Output = field(default_factory=Output)
     notes: list[str] = field(default_factory=list)
     events: list[str] = field(default_factory=list)
+    images: list[str] = field(default_factory=list)
+    """PNG files in Base64."""
     refusal: str = ""
     """Why the call was not carried out."""
 

@@ -1,7 +1,7 @@
 """The kernel: takes calls from a Unix socket, one at a time, for as long as the sample lasts.
 
-A call is a JSON object with `id`, `tool`, `text` and `timeout`. The reply has `text`, `events`,
-`refusal` (the model's mistake) and `fault` (ours).
+A call is a JSON object with `id`, `tool`, `text` and `timeout`. The reply has `text`, `images`,
+`events`, `refusal` (the model's mistake) and `fault` (ours).
 """
 
 import json
@@ -84,6 +84,7 @@ class Kernel:
         self._next = Reply()
         return {
             "text": reply.text(),
+            "images": reply.images,
             "events": reply.events,
             "refusal": reply.refusal,
             "fault": fault,

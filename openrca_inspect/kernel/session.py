@@ -13,6 +13,7 @@ from openrca_inspect.kernel.processes import out_of_memory_kills, signal_group
 
 START_SECONDS = 120
 INTERRUPT_SECONDS = 5
+_MAX_REPORT_BYTES = 2**21
 
 
 class WorkerFailedToStart(Exception):
@@ -36,7 +37,7 @@ class Session:
             return
         output = Output()
         collect(self._output, output, START_SECONDS, self._has_news)
-        self._ready = self._take_report()
+        self._ready = self._take_report(Reply())
         if not self._ready:
             self.stop()
             self._start()
@@ -58,7 +59,7 @@ class Session:
             if not collect(self._output, reply.output, INTERRUPT_SECONDS, self._has_news):
                 self._restart(reply, f"The cell ran for over {timeout:g} s and would not stop")
                 return
-        if not self._take_report():
+        if not self._take_report(reply):
             self._restart(reply, *self._cause_of_death("during this cell"))
         elif self._exiting:
             self._restart(reply, "The cell called exit()", "exit")
@@ -96,14 +97,24 @@ class Session:
     def _has_news(self) -> bool:
         return self._has_report() or self._process.poll() is not None
 
-    def _has_report(self) -> bool:
-        return bool(select.select([self._reports], [], [], 0)[0])
+    def _has_report(self, wait: float = 0) -> bool:
+        return bool(select.select([self._reports], [], [], wait)[0])
 
-    def _take_report(self) -> bool:
+    def _read_report(self) -> bytearray:
+        """One line, which takes several reads if it holds images."""
+        line = bytearray()
+        while self._has_report(INTERRUPT_SECONDS if line else 0):
+            line += (chunk := os.read(self._reports, 2**16))
+            if not chunk or chunk.endswith(b"\n") or len(line) > _MAX_REPORT_BYTES:
+                break
+        return line
+
+    def _take_report(self, reply: Reply) -> bool:
         try:
-            report = json.loads(os.read(self._reports, 2**16) if self._has_report() else b"")
+            report = json.loads(self._read_report())
         except ValueError:
             return False
+        reply.images = report["images"]
         self._exiting, self._names = report["exiting"], report["names"]
         self._kills_so_far = out_of_memory_kills()
         return True

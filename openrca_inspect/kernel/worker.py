@@ -6,6 +6,7 @@ import signal
 import sys
 import traceback
 import warnings
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, NoReturn
 
@@ -78,7 +79,8 @@ def _start_shell() -> _Shell:
     config = Config(
         {
             "HistoryManager": {"enabled": False},
-            "InteractiveShell": {"cache_size": 0, "colors": "nocolor"},
+            # With automagic, an undefined `load` or `time` would run an IPython command.
+            "InteractiveShell": {"automagic": False, "cache_size": 0, "colors": "nocolor"},
         }
     )
     shell: _Shell = _Shell.instance(config=config)
@@ -87,6 +89,12 @@ def _start_shell() -> _Shell:
     sys.path.append("")
     warnings.filterwarnings("ignore", "To exit: use")
     return shell
+
+
+def _add_toolkit(shell: _Shell) -> Callable[[], list[str]]:
+    from openrca_inspect.kernel.toolkit.installing import install
+
+    return install(shell)
 
 
 def _run(shell: _Shell, code: str) -> bool:
@@ -109,16 +117,19 @@ def main() -> None:
         os.set_inheritable(fd, False)
     yield_memory_first()
     shell = _start_shell()
+    take_images = _add_toolkit(shell) if os.environ.get("COLUMNAR_DIR") else list
     preloaded, pid = set(shell.user_ns), os.getpid()
 
     def report(exiting: bool) -> None:
         names = (name for name in shell.user_ns if isinstance(name, str) and name[:1] != "_")
         made = [name[:40] for name in names if name not in preloaded][: _MAX_NAMES + 1]
         made[_MAX_NAMES:] = ["and more"] * len(made[_MAX_NAMES:])
-        os.write(reports_fd, json.dumps({"exiting": exiting, "names": made}).encode() + b"\n")
+        news = {"exiting": exiting, "names": made, "images": take_images()}
+        reports.write(json.dumps(news).encode() + b"\n")
+        reports.flush()
 
-    report(exiting=False)
-    with os.fdopen(cells_fd, "rb") as cells:
+    with os.fdopen(cells_fd, "rb") as cells, os.fdopen(reports_fd, "wb") as reports:
+        report(exiting=False)
         for line in cells:
             exiting = _run(shell, json.loads(line))
             if os.getpid() != pid:

@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +48,10 @@ def build_task(family: str | None, **arguments: Any) -> Task:
     }
     gaps = _find_gaps(options, source, cases)
     sandboxes = _sandboxes(options, source, cases)
-    import_module("openrca_inspect.run.watch")
+    # Only now, since importing it registers a hook that Inspect announces in every eval.
+    from openrca_inspect.run.watch import watch
+
+    watch(source, options.systems)
     return Task(
         dataset=MemoryDataset(
             [_sample(case, sandboxes[case.id]) for case in cases],
@@ -143,7 +145,7 @@ def _sandboxes(
             "network, and can find the labels. Do not publish its scores."
         )
         return dict.fromkeys(scopes, SandboxEnvironmentSpec("local"))
-    image = sandbox_image(options.sandbox.base_image)
+    image = sandbox_image(options.sandbox.base_image, options.sandbox.toolkit)
     must_build = not _check_engine(image, options.sandbox.cpus, source.root)
     files = {
         scope: compose_file(options.sandbox, image, must_build, source, scope) for scope in distinct
@@ -186,7 +188,7 @@ def _provenance(options: Options, source: Source, gaps: list[str]) -> dict[str, 
         "protocol": {
             "telemetry": options.telemetry,
             "max_turns": options.max_turns,
-            "toolkit": options.toolkit,
+            "toolkit": settings.toolkit,
             "plots": options.plots,
             "sandbox": settings.kind,
             "memory_bytes": settings.memory_bytes,
@@ -194,7 +196,7 @@ def _provenance(options: Options, source: Source, gaps: list[str]) -> dict[str, 
             "cell_timeout": settings.cell_timeout,
             "system_prompt_sha256": _sha256(options.prompt_template.encode()),
         },
-        "image": sandbox_image(settings.base_image).name if in_docker else None,
+        "image": sandbox_image(settings.base_image, settings.toolkit).name if in_docker else None,
         "base_image": settings.base_image if in_docker else None,
     }
 

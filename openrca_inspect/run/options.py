@@ -33,8 +33,7 @@ class Options:
     telemetry: str
     sandbox: SandboxSettings
     prompt_template: str
-    toolkit: bool = False
-    plots: bool = False
+    plots: bool
 
     @property
     def workspace(self) -> Workspace:
@@ -45,7 +44,7 @@ class Options:
             max_turns=self.max_turns,
             cell_timeout=sandbox.cell_timeout,
             memory_bytes=sandbox.memory_bytes,
-            toolkit=self.toolkit,
+            toolkit=sandbox.toolkit,
             plots=self.plots,
         )
 
@@ -60,6 +59,7 @@ def read_options(family: str | None, given: dict[str, Any]) -> Options:
     """The options of a task that covers one family of systems, such as Market, or all."""
     dataset, revision = str(given["dataset"]), str(given["revision"])
     prompt_file = given["system_prompt"]
+    toolkit = _yes_or_no("toolkit", given["toolkit"])
     return Options(
         systems=_systems(family, given["systems"], given.get("cloudbed")),
         data_dir=find_data_dir(_text(given["data_dir"]), dataset, revision),
@@ -76,7 +76,9 @@ def read_options(family: str | None, given: dict[str, Any]) -> Options:
             memory_bytes=parse_memory(given["memory"]),
             cpus=parse_positive("cpus", given["cpus"]),
             cell_timeout=parse_positive("cell_timeout", given["cell_timeout"], unit="s"),
+            toolkit=toolkit,
         ),
+        plots=_yes_or_no("plots", given["plots"]) and toolkit,
         prompt_template=(
             read_prompt("system") if prompt_file is None else read_user_prompt(_text(prompt_file))
         ),
@@ -121,6 +123,12 @@ def _one_of(name: str, value: object, choices: Sequence[str]) -> str:
     if folded not in choices:
         raise unknown_choice(name, value, choices)
     return folded
+
+
+def _yes_or_no(name: str, value: object) -> bool:
+    folded = str(value).strip().casefold()
+    spelt = {"1": "true", "yes": "true", "on": "true", "0": "false", "no": "false", "off": "false"}
+    return _one_of(name, spelt.get(folded, value), ("true", "false")) == "true"
 
 
 def _whole_number(name: str, value: object, lowest: int) -> int:

@@ -1,25 +1,28 @@
 """The set-up that every solver gets: a working sandbox, the system prompt and the tools."""
 
 import json
+import logging
 from contextlib import suppress
 
-import anyio
 from inspect_ai.model import ChatMessageSystem
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 from inspect_ai.tool import ToolError
-from inspect_ai.util import sandbox
+from inspect_ai.util import sandbox, warn_once
 
 from openrca_inspect.agents.prompting import read_prompt
 from openrca_inspect.benchmark.cases import Case
 from openrca_inspect.benchmark.criteria import TASK_ELEMENTS
 from openrca_inspect.run.options import Options
+from openrca_inspect.run.supplies import convert_on_host, pull_on_host
 from openrca_inspect.sample_store import OpenRCA
 from openrca_inspect.sandbox.calls import SandboxFault, call_kernel
 from openrca_inspect.sandbox.local import start_local_kernel
+from openrca_inspect.sandbox.settings import COLUMNAR_DIR
 from openrca_inspect.sandbox.tools import telemetry_tools
-from openrca_inspect.telemetry.cache import Cache, Scope
-from openrca_inspect.telemetry.pulling import pull_or_leave_note
+from openrca_inspect.telemetry.cache import Scope
 from openrca_inspect.telemetry.source import Source
+
+logger = logging.getLogger(__name__)
 
 _DOCKER_CLIENT = ["python3", "-IS", "/opt/openrca/openrca_inspect/kernel/client.py", "@openrca"]
 
@@ -54,6 +57,7 @@ def prepare_case(run: Run, prompts: dict[str, str]) -> Solver:
         if scope:
             await _require_telemetry(run, case, scope)
         sizes = run.source.sizes(scope) if scope else {}
+        copies = await _require_copies(run, case, scope) if scope and settings.toolkit else {}
 
         sample.system, sample.host_data_dir = case.system.name, str(run.source.root)
         sample.failures = case.question.failures
@@ -63,9 +67,12 @@ def prepare_case(run: Run, prompts: dict[str, str]) -> Solver:
         for name, value in run.options.workspace._asdict().items():
             setattr(sample, name, value)
         if settings.kind == "local":
-            sample.client, sample.data_dir = await start_local_kernel(run.source.root, sizes)
+            sample.client, sample.data_dir = await start_local_kernel(
+                settings, run.source, sizes, copies
+            )
         else:
             sample.client, sample.data_dir = _DOCKER_CLIENT, settings.data_dir
+            sizes |= {f"{COLUMNAR_DIR}/{path}": size for path, size in copies.items()}
         try:
             await call_kernel("check", json.dumps(sizes))
         except ToolError as error:
@@ -88,9 +95,16 @@ def prepare_case(run: Run, prompts: dict[str, str]) -> Solver:
     return solve
 
 
-async def pull_on_host(cache: Cache, scope: Scope) -> None:
-    """The local sandbox's stand-in for the compose service."""
-    await anyio.to_thread.run_sync(pull_or_leave_note, cache, scope, abandon_on_cancel=True)
+async def _require_copies(run: Run, case: Case, scope: Scope) -> dict[str, int]:
+    """The size of each file of the columnar copy, by its path within the copy's folder."""
+    sizes = {}
+    # This is done before the sample's clock starts, unless it failed then.
+    for copy in await convert_on_host(run.source, case.system, scope, logger.info):
+        for defect in (copy.summary() or {}).get("defects", ()):
+            warn_once(logger, f"In the columnar copy of {copy.csv}, {defect}.")
+        for file in (copy.parquet, copy.summary_file):
+            sizes[file.relative_to(copy.folder).as_posix()] = file.stat().st_size
+    return sizes
 
 
 async def _require_telemetry(run: Run, case: Case, scope: Scope) -> None:

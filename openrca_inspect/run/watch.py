@@ -18,17 +18,26 @@ from inspect_ai.hooks import Hooks, RunEnd, SampleInit, TaskEnd, TaskStart, hook
 from inspect_ai.log import EvalSpec
 from inspect_ai.util import display_counter, display_type, warn_once
 
+from openrca_inspect.benchmark.systems import System
 from openrca_inspect.errors import OpenRCAError
-from openrca_inspect.run.preparation import pull_on_host
+from openrca_inspect.run.supplies import convert_on_host, pull_on_host
 from openrca_inspect.sandbox.engine import default_sandboxes, inspect_engine, memory_problem
 from openrca_inspect.sandbox.orphans import claim_new_containers, remove_orphans
 from openrca_inspect.sizes import format_size
 from openrca_inspect.telemetry.cache import Cache, Scope
+from openrca_inspect.telemetry.source import Source
 
 logger = logging.getLogger(__name__)
 
 _COUNTER_SECONDS = 1
 _LINE_SECONDS = 30
+
+# A hook is told only what a log records: the data folder and the system's name.
+_WATCHED: dict[tuple[str, str], tuple[Source, System]] = {}
+
+
+def watch(source: Source, systems: list[System]) -> None:
+    _WATCHED.update({(str(source.root), system.name): (source, system) for system in systems})
 
 
 @hooks(name="openrca_watch", description="Shows OpenRCA's pulls, and looks after its containers.")
@@ -50,21 +59,28 @@ class Watch(Hooks):
 
     async def on_sample_init(self, data: SampleInit) -> None:
         run = self._runs.get(data.eval_id)
-        if not run or run["data"]["source"] != "hub" or run["protocol"]["telemetry"] == "none":
+        if not run or run["protocol"]["telemetry"] == "none":
             return
-        cache, case = Cache(Path(run["data"]["data_dir"])), data.summary.metadata
-        scope = Scope(
-            case["system"], case["day"] if run["protocol"]["telemetry"] == "day" else None
-        )
-        if cache.is_complete(scope):
+        protocol, case = run["protocol"], data.summary.metadata
+        if (key := (run["data"]["data_dir"], case["system"])) not in _WATCHED:
             return
+        source, system = _WATCHED[key]
+        scope = Scope(system.name, case["day"] if protocol["telemetry"] == "day" else None)
+        if source.cache and source.needs_pull(scope):
+            self._follow_once(source.cache, scope)
+            if protocol["sandbox"] == "local" or protocol["toolkit"]:
+                await pull_on_host(source.cache, scope)
+        if protocol["toolkit"] and not source.needs_pull(scope):
+            # The sample's set-up tries again, and makes a failure the sample's error.
+            with suppress(OpenRCAError):
+                await convert_on_host(source, system, scope, _say)
+
+    def _follow_once(self, cache: Cache, scope: Scope) -> None:
         if (cache.root, scope) not in self._followers:
             # An empty context, because the follower outlives this sample.
             self._followers[cache.root, scope] = asyncio.create_task(
                 _follow(cache, scope), context=contextvars.Context()
             )
-        if run["protocol"]["sandbox"] == "local":
-            await pull_on_host(cache, scope)
 
     async def on_task_end(self, data: TaskEnd) -> None:
         self._runs.pop(data.eval_id, None)

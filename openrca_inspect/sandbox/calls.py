@@ -5,13 +5,16 @@ import math
 import uuid
 
 import anyio
-from inspect_ai.tool import ToolError
+from inspect_ai.model import ContentImage, ContentText
+from inspect_ai.tool import ToolError, ToolResult
 from inspect_ai.util import SandboxUnavailableError, sandbox, store_as
 
 from openrca_inspect.errors import OpenRCAError
 from openrca_inspect.kernel.session import INTERRUPT_SECONDS, START_SECONDS
 from openrca_inspect.sample_store import OpenRCA
 
+# Every figure is sent again with each later turn, and providers limit a request's size.
+MAX_FIGURES = 20
 _ATTEMPTS = 4
 # The kernel keeps the time itself. This only catches a kernel that has stopped answering.
 _SLACK_SECONDS = START_SECONDS + 4 * INTERRUPT_SECONDS
@@ -21,8 +24,8 @@ class SandboxFault(RuntimeError):
     """The sandbox broke. Inspect records a sample error, which it can retry, and no score."""
 
 
-async def call_kernel(tool: str, text: str) -> str:
-    """Carry out a call, and return the text for the model.
+async def call_kernel(tool: str, text: str) -> ToolResult:
+    """Carry out a call, and return its text and any figures for the model.
 
     Raises:
         ToolError: If the kernel refuses the call.
@@ -41,7 +44,23 @@ async def call_kernel(tool: str, text: str) -> str:
         }
     if reply["refusal"]:
         raise ToolError(reply["refusal"])
+    if reply["images"]:
+        return _with_figures(reply["text"], reply["images"], sample)
     return str(reply["text"]) or "(no output)"
+
+
+def _with_figures(text: str, images: list[str], sample: OpenRCA) -> ToolResult:
+    shown = images[: MAX_FIGURES - sample.figures_shown] if sample.plots else []
+    sample.figures_shown += len(shown)
+    if len(shown) < len(images):
+        why = f"all {MAX_FIGURES} are used" if sample.plots else "they are off in this run"
+        text += f"\n[{len(images) - len(shown)} figure(s) are not shown, since {why}.]"
+    if not shown:
+        return text.lstrip("\n")
+    return [
+        ContentText(text=text.lstrip("\n") or f"({len(shown)} figure(s))"),
+        *(ContentImage(image=f"data:image/png;base64,{image}") for image in shown),
+    ]
 
 
 async def _deliver(client: list[str], call: str, cell_timeout: float) -> str:

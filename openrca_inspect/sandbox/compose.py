@@ -16,8 +16,9 @@ from huggingface_hub import constants, get_token
 
 from openrca_inspect.files import write_atomically
 from openrca_inspect.sandbox.image import COMPOSE_FOLDER, Image
-from openrca_inspect.sandbox.settings import SandboxSettings
+from openrca_inspect.sandbox.settings import COLUMNAR_DIR, SandboxSettings, toolkit_variables
 from openrca_inspect.telemetry.cache import Scope
+from openrca_inspect.telemetry.columnar import columnar_folder, make_folder
 from openrca_inspect.telemetry.pulling import make_readable_folder
 from openrca_inspect.telemetry.source import Source, own_folder
 
@@ -45,6 +46,14 @@ def compose_file(
     project = _load("compose.yaml", values)
     agent = project["services"]["default"]
     agent["volumes"] = _telemetry_mounts(source, scope, settings.data_dir)
+    if settings.toolkit:
+        agent["environment"] |= toolkit_variables(COLUMNAR_DIR, settings.memory_bytes)
+        if scope:
+            top = columnar_folder(source)
+            make_folder(top, top / scope.folder)
+            agent["volumes"].append(
+                _read_only(top / scope.folder, f"{COLUMNAR_DIR}/{scope.folder}")
+            )
     if not must_build:
         # Even a cached build asks the registry about the base image, which fails offline.
         del agent["build"]

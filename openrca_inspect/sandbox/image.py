@@ -23,6 +23,8 @@ _MODULES = (
     "telemetry/pulling.py",
     "telemetry/service.py",
 )
+_TOOLKIT_MODULES = ("kernel/toolkit/*.py", "benchmark/times.py")
+_TOOLKIT_REQUIREMENTS = "requirements-toolkit.txt"
 
 
 @dataclass(frozen=True)
@@ -38,12 +40,14 @@ class Image:
         return context
 
 
-def sandbox_image(base: str) -> Image:
-    paths = {name: COMPOSE_FOLDER / name for name in ("Dockerfile", "requirements.txt")}
-    for pattern in _MODULES:
+def sandbox_image(base: str, toolkit: bool = False) -> Image:
+    names = ("Dockerfile", "requirements.txt", _TOOLKIT_REQUIREMENTS)
+    paths = {name: COMPOSE_FOLDER / name for name in names}
+    for pattern in _MODULES + _TOOLKIT_MODULES * toolkit:
         for path in sorted(PACKAGE.glob(pattern)):
             paths[path.relative_to(PACKAGE.parent).as_posix()] = path
     files = {name: path.read_text(encoding="utf-8") for name, path in paths.items()}
     files |= {"openrca_inspect/__init__.py": "", "openrca_inspect/telemetry/__init__.py": ""}
+    files |= {"openrca_inspect/benchmark/__init__.py" if toolkit else _TOOLKIT_REQUIREMENTS: ""}
     digest = hashlib.sha256(repr((base, files)).encode()).hexdigest()[:16]
     return Image(f"openrca-inspect-sandbox:{digest}", base, files)

@@ -9,6 +9,9 @@ from inspect_ai.util import sandbox
 
 from openrca_inspect.sandbox.calls import SandboxFault
 from openrca_inspect.sandbox.image import PACKAGE
+from openrca_inspect.sandbox.settings import SandboxSettings, toolkit_variables
+from openrca_inspect.telemetry.columnar import columnar_folder
+from openrca_inspect.telemetry.source import Source
 
 # A relative path, because a socket's path may be only about 100 bytes long.
 _SOCKET = "kernel.sock"
@@ -16,17 +19,17 @@ _SOCKET = "kernel.sock"
 _INHERITED = ("PATH", "HOME", "LANG", "PYTHONPATH", "LD_LIBRARY_PATH")
 
 
-async def start_local_kernel(root: Path, files: Iterable[str]) -> tuple[list[str], str]:
+async def start_local_kernel(
+    settings: SandboxSettings, source: Source, files: Iterable[str], copies: Iterable[str]
+) -> tuple[list[str], str]:
     """Link the files into a data folder with no labels. Returns the client's command and it."""
     folder = Path((await sandbox().exec(["pwd"])).stdout.rstrip("\n"))
-    data_dir = folder / "data"
-    data_dir.mkdir()
-    for name in files:
-        (data_dir / name).parent.mkdir(parents=True, exist_ok=True)
-        (data_dir / name).symlink_to(root / name)
-
+    data_dir = _link(source.root, files, folder / "data")
     variables = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     variables |= {"DATA_DIR": str(data_dir), "IPYTHONDIR": str(folder / "ipython"), "TZ": "UTC"}
+    if settings.toolkit:
+        columnar_dir = _link(columnar_folder(source), copies, folder / "columnar")
+        variables |= toolkit_variables(columnar_dir, settings.memory_bytes)
     server = [sys.executable, "-Pm", "openrca_inspect.kernel.server", _SOCKET, "work"]
     started = await sandbox().exec(
         [
@@ -38,3 +41,11 @@ async def start_local_kernel(root: Path, files: Iterable[str]) -> tuple[list[str
     if not started.success:
         raise SandboxFault(f"The local kernel did not start: {started.stderr}")
     return [sys.executable, "-IS", str(PACKAGE / "kernel" / "client.py"), _SOCKET], str(data_dir)
+
+
+def _link(root: Path, files: Iterable[str], folder: Path) -> Path:
+    folder.mkdir()
+    for name in files:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).symlink_to(root / name)
+    return folder

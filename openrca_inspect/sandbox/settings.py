@@ -9,6 +9,7 @@ from openrca_inspect.errors import OpenRCAError
 
 BASE_IMAGE = "python:3.11-slim"
 SANDBOX_DATA_DIR = "/data/openrca"
+COLUMNAR_DIR = "/opt/openrca/columnar"
 MEMORY = "8g"
 CPUS = 2
 CELL_TIMEOUT = 300
@@ -27,6 +28,12 @@ class SandboxSettings:
     memory_bytes: int
     cpus: float
     cell_timeout: float
+    toolkit: bool
+
+
+def toolkit_variables(columnar_dir: object, memory_bytes: int) -> dict[str, str]:
+    """The environment that turns the kernel's toolkit on."""
+    return {"COLUMNAR_DIR": str(columnar_dir), "MEMORY_BYTES": str(memory_bytes)}
 
 
 def parse_memory(memory: object) -> int:
@@ -52,7 +59,8 @@ def parse_positive(name: str, value: object, unit: str = "") -> float:
 def parse_data_dir(value: object) -> str:
     path = PurePosixPath(str(value))
     is_usable = path.root == "/" and len(path.parts) > 1 and ".." not in path.parts
-    is_ours = any(PurePosixPath(used).is_relative_to(path) for used in ("/opt/openrca", "/var/tmp"))
+    ours = map(PurePosixPath, ("/opt/openrca", "/var/tmp"))
+    is_ours = any(used.is_relative_to(path) or path.is_relative_to(used) for used in ours)
     if not is_usable or is_ours or path.parts[1] in _SYSTEM_FOLDERS:
         raise OpenRCAError(
             "sandbox_data_dir must be an absolute path that the image does not use, such as "

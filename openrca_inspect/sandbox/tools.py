@@ -2,7 +2,15 @@
 
 import re
 
-from inspect_ai.tool import Tool, ToolCall, ToolCallContent, ToolCallView, ToolCallViewer, tool
+from inspect_ai.tool import (
+    Tool,
+    ToolCall,
+    ToolCallContent,
+    ToolCallView,
+    ToolCallViewer,
+    ToolResult,
+    tool,
+)
 
 from openrca_inspect.sandbox.calls import call_kernel
 
@@ -24,12 +32,12 @@ def _as_code(language: str, argument: str) -> ToolCallViewer:
 def python() -> Tool:
     """A persistent Python session in the sample's sandbox."""
 
-    async def execute(code: str) -> str:
+    async def execute(code: str) -> ToolResult:
         """Run Python in a session that keeps its variables from one call to the next.
 
         Returns what the code prints and the value of its last expression. Of long output, only
         the start and end are returned. Already defined: pd, np, pytz, os, json, re, datetime
-        (the class), timedelta and DATA_DIR. There is no network, and plots cannot be shown.
+        (the class), timedelta and DATA_DIR. There is no network.
 
         Args:
             code: The code to run.
@@ -43,7 +51,7 @@ def python() -> Tool:
 def bash() -> Tool:
     """A shell command in the sample's sandbox."""
 
-    async def execute(command: str) -> str:
+    async def execute(command: str) -> ToolResult:
         """Run a command in a new bash shell, where $DATA_DIR is the data folder.
 
         Returns its output, and its exit code unless that is 0.
@@ -60,7 +68,7 @@ def bash() -> Tool:
 def list_directory() -> Tool:
     """A listing of a folder of telemetry."""
 
-    async def execute(path: str = ".") -> str:
+    async def execute(path: str = ".") -> ToolResult:
         """List the names and sizes of what a folder within DATA_DIR holds.
 
         Args:

@@ -18,14 +18,17 @@ from rich.progress import (
 
 from openrca_inspect.benchmark.systems import System, as_list, select_systems
 from openrca_inspect.errors import OpenRCAError, unknown_choice
+from openrca_inspect.sizes import format_size
 from openrca_inspect.telemetry.cache import Cache, Scope
+from openrca_inspect.telemetry.columnar import Copy, columnar_folder, copies_of
+from openrca_inspect.telemetry.converting import build_copies
 from openrca_inspect.telemetry.pulling import (
     check_disk,
     drop_damaged,
     pull_questions,
     pull_telemetry,
 )
-from openrca_inspect.telemetry.source import DATASET, REVISION, find_data_dir
+from openrca_inspect.telemetry.source import DATASET, REVISION, Source, find_data_dir, open_source
 
 _REFRESH_SECONDS = 0.25
 
@@ -38,6 +41,7 @@ def pull(
     dataset: str = DATASET,
     revision: str = REVISION,
     verify: bool = False,
+    toolkit: bool = False,
 ) -> Path:
     """Download what the cache lacks, and return its folder.
 
@@ -48,40 +52,65 @@ def pull(
         dataset: The Hugging Face data set.
         revision: Its commit, branch or tag.
         verify: Hash the files that are there already, and replace damaged ones.
+        toolkit: Also build the columnar copy. For a folder of the user's own, do only that.
 
     Raises:
         OpenRCAError: If the folder is the user's own, or the pull fails.
     """
     chosen = select_systems(systems)
     root = find_data_dir(data_dir, dataset, revision)
-    if not Cache.can_use(root):
+    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+    if Cache.can_use(root):
+        for system in chosen:
+            pull_questions(Cache(root), system.name, dataset, revision, repair=verify)
+    elif verify or not toolkit:
         raise OpenRCAError(
             f"{root} holds files that were not pulled by openrca, so it is never written to. "
             "Run on it as it is, or pull into an empty folder."
         )
-    cache, console = Cache(root), Console(stderr=True, markup=False, highlight=False)
-    for system in chosen:
-        pull_questions(cache, system.name, dataset, revision, repair=verify)
-    scopes = _scopes(cache, chosen, days)
+    source = open_source(root, chosen, dataset, revision)
+    scopes = _scopes(source, chosen, days)
+    if source.cache:
+        _fill(source.cache, scopes, verify, console)
+    if toolkit:
+        by_name = {system.name: system for system in chosen}
+        copies = [
+            each for scope in scopes for each in copies_of(source, by_name[scope.system], scope)
+        ]
+        _convert(source, copies, console)
+    return root
+
+
+def _convert(source: Source, copies: list[Copy], console: Console) -> None:
+    if not copies:
+        raise OpenRCAError(f"{source.root} has no telemetry of those systems. Check the folder.")
+    build_copies(copies, console.print)
+    for copy in copies:
+        for defect in (copy.summary() or {}).get("defects", ()):
+            console.print(f"In {copy.path}, {defect}")
+    size = format_size(sum(copy.parquet.stat().st_size for copy in copies))
+    console.print(f"The columnar copy ({size}) is in {columnar_folder(source)}")
+
+
+def _fill(cache: Cache, scopes: list[Scope], verify: bool, console: Console) -> None:
     if verify:
         for day in (day for scope in scopes for day in cache.days(scope)):
             console.print(f"Checking {day}")
             for path in drop_damaged(cache, day):
-                console.print(f"{path} is damaged and will be replaced", soft_wrap=True)
+                console.print(f"{path} is damaged and will be replaced")
     check_disk(cache, scopes)
     with _progress_bars(cache, scopes, console):
         for scope in scopes:
             pull_telemetry(cache, scope)
-    return root
 
 
 def _scopes(
-    cache: Cache, systems: Sequence[System], days: str | Iterable[str] | None
+    source: Source, systems: Sequence[System], days: str | Iterable[str] | None
 ) -> list[Scope]:
     whole = [Scope(system.name) for system in systems]
     if not days:
         return whole
-    offered = [day for scope in whole for day in cache.days(scope)]
+    offered = [day for scope in whole for day in source.days(scope)]
     scopes: list[Scope] = []
     for name in as_list(days):
         digits = re.sub(r"[-_/.]", "", name)

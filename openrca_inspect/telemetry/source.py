@@ -56,6 +56,11 @@ class Source:
         found = self.surveys[scope.system].sizes
         return {path: size for path, size in found.items() if path.startswith(f"{scope.folder}/")}
 
+    def days(self, scope: Scope) -> list[Scope]:
+        top = f"{Scope(scope.system).folder}/"
+        paths = (path.removeprefix(top).split("/") for path in self.sizes(scope))
+        return [Scope(scope.system, day) for day in sorted({path[0] for path in paths if path[1:]})]
+
     def needs_pull(self, scope: Scope) -> bool:
         return self.cache is not None and not self.cache.is_complete(scope)
 

@@ -1,0 +1,1 @@
+"""What `toolkit=true` adds to the `python` tool. Only that run's image holds it."""
