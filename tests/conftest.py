@@ -30,6 +30,8 @@ def pytest_runtest_setup(item):
     give_up = pytest.fail if os.environ.get("CI") else pytest.skip
     if item.get_closest_marker("docker") and not _has_docker():
         give_up("needs a running Docker engine")
+    if item.get_closest_marker("browser") and not shutil.which("chromium"):
+        give_up("needs chromium on PATH")
     if item.get_closest_marker("reference") and not REFERENCE.is_dir():
         give_up("needs the reference data: set OPENRCA_REFERENCE (see docs/development.md)")
 

@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import cycle, islice
@@ -76,7 +76,7 @@ def make_guess(
     ]
 
 
-def _commonest(labels: Iterable[_Label], count: int) -> Sequence[_Label]:
+def _commonest(labels: Iterable[_Label], count: int) -> list[_Label]:
     """The `count` commonest. Of two that tie, the one seen first comes first."""
     ranked = [label for label, _ in Counter(labels).most_common(count)]
     return list(islice(cycle(ranked), count))

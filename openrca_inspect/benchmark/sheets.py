@@ -20,7 +20,7 @@ class Row:
 
     path: Path
     number: int
-    """0-based, counting neither the header nor empty rows."""
+    """0-based, counting neither the header nor the empty rows that were skipped."""
     line: int
     cells: dict[str, str]
 
@@ -35,19 +35,29 @@ class Row:
         return OpenRCAError(f"{self.place}: {problem}")
 
 
-def read_rows(path: Path, columns: Sequence[str]) -> list[Row]:
-    """The rows below the header that names all of `columns`, in any order and letter case."""
-    lines = io.StringIO(_read_text(path)).readlines()
+def read_rows(path: Path, columns: Sequence[str], *, verbatim: str | None = None) -> list[Row]:
+    """The rows below the header that names all of `columns`, in any order and letter case.
+
+    Args:
+        path: The file.
+        columns: The columns that it must have. The rows hold its others too.
+        verbatim: A column of a model's text. Its cells keep their white space and line ends, and
+            empty rows are kept too, since one may be an empty reply.
+    """
+    lines = io.StringIO(_read_text(path), newline="" if verbatim else None).readlines()
+    # The limit is the process's, and the default is shorter than some replies.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
     header_at, separator, header = _find_header(path, lines, columns)
     reader = csv.reader(
         lines[header_at + 1 :], delimiter=separator, skipinitialspace=True, strict=True
     )
+    kept_at = header.index(verbatim) if verbatim else None
     rows: list[Row] = []
     line = header_at + 2
     try:
         for raw in reader:
-            cells = [cell.strip() for cell in raw]
-            if any(cells):
+            cells = [cell if at == kept_at else cell.strip() for at, cell in enumerate(raw)]
+            if verbatim or any(cells):
                 padded = cells + [""] * (len(header) - len(cells))
                 row = Row(path, len(rows), line, dict(zip(header, padded, strict=False)))
                 if any(cells[len(header) :]):
@@ -69,7 +79,7 @@ def _read_text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise OpenRCAError(f"{path} is over {MAX_BYTES >> 20} MB. Is it the right file?")
-        return path.read_text(encoding="utf-8-sig")
+        return path.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError:
         raise OpenRCAError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     except OSError as error:

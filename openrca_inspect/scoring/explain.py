@@ -23,7 +23,7 @@ WHY = {
 def summarise(grade: Grade) -> str:
     """The answer as read, on one line."""
     return "; ".join(
-        " | ".join(_shorten(each[element]) for element in ELEMENTS if element in each) or "{}"
+        " | ".join(shorten(each[element]) for element in ELEMENTS if element in each) or "{}"
         for each in grade.predictions[:_MAX_PREDICTIONS]
     )
 
@@ -48,11 +48,11 @@ def _reading(name: str, grade: Grade) -> str:
 def _line(check: Check, failures: int) -> str:
     criterion = check.criterion
     what = criterion.element + (f" of failure {criterion.failure + 1}" if failures > 1 else "")
-    given = "" if check.given is None else f", answered {_code(_shorten(check.given))}"
+    given = "" if check.given is None else f", answered {_code(shorten(check.given))}"
     return f"- {'passed' if check.passed else 'failed'}: {what} is {_code(criterion.label)}{given}"
 
 
-def _shorten(value: str) -> str:
+def shorten(value: str) -> str:
     line = re.sub(r"[^\S ]", " ", value[:_MAX_SHOWN])
     return f"{line}…" if len(value) > _MAX_SHOWN else line
 

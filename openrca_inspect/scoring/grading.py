@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal
 from zoneinfo import ZoneInfo
 
@@ -85,8 +85,17 @@ def grade(
     # RE2 and Inspect's logs both refuse lone surrogates.
     text = answer.encode(errors="replace").decode() if isinstance(answer, str) else ""
     predictions = read_tolerant(text, failures) if tolerant else read_official(text, failures + 1)
-    if len(predictions) == failures:
-        meets = _meets_tolerantly(ZoneInfo(timezone)) if tolerant else _meets_exactly
+    return match(predictions, criteria, ZoneInfo(timezone) if tolerant else None)
+
+
+def match(
+    predictions: list[Prediction],
+    criteria: tuple[Criterion, ...],
+    tolerant_zone: ZoneInfo | None = None,
+) -> Grade:
+    """Grade predictions that have been read: exactly, or tolerantly if a zone is given."""
+    if len(predictions) == count_failures(criteria):
+        meets = _meets_tolerantly(tolerant_zone) if tolerant_zone else _meets_exactly
         checks = _best_pairing(criteria, predictions, meets)
     else:
         checks = tuple(Check(criterion, None, False) for criterion in criteria)
@@ -127,7 +136,12 @@ def _meets_tolerantly(zone: ZoneInfo) -> Callable[[Criterion, str], bool]:
 
 
 def _is_near(time: datetime, criterion: Criterion) -> bool:
-    return abs(time - datetime.strptime(criterion.label, TIME_FORMAT)) <= TOLERANCE
+    return abs(time - _label_time(criterion.label)) <= TOLERANCE
+
+
+@lru_cache(maxsize=64)
+def _label_time(label: str) -> datetime:
+    return datetime.strptime(label, TIME_FORMAT)
 
 
 def _best_pairing(

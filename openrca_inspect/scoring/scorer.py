@@ -2,13 +2,15 @@
 
 from inspect_ai.event import SampleLimitEvent
 from inspect_ai.log import transcript
+from inspect_ai.model import ModelOutput
 from inspect_ai.scorer import Metric, Score, Scorer, Target, accuracy, grouped, mean, scorer, stderr
 from inspect_ai.solver import TaskState
 
 from openrca_inspect.errors import OpenRCAError
 from openrca_inspect.sample_store import OpenRCA
 from openrca_inspect.scoring.explain import explain, summarise
-from openrca_inspect.scoring.grading import BENCHMARK_TIMEZONE, grade, outcome
+from openrca_inspect.scoring.grading import BENCHMARK_TIMEZONE, outcome
+from openrca_inspect.scoring.verdict import Verdict, judge
 
 _STOP_CAUSES = {
     "model_length": "context_overflow",
@@ -55,37 +57,44 @@ def openrca_score() -> Scorer:
                 "A limit ended this sample before its sandbox was ready, so the model never saw "
                 "the question. Raise the limit and retry."
             )
-        # After an overflow, the completion is the provider's error and not the model's text.
-        stop_reason = state.output.stop_reason if state.output.choices else "stop"
-        answer = "" if stop_reason == "model_length" else state.output.completion
         timezone = state.metadata.get("timezone", BENCHMARK_TIMEZONE)
-        official = grade(answer, target.text)
-        tolerant = grade(answer, target.text, tolerant=True, timezone=timezone)
-
-        why: str = outcome(official, tolerant)
-        if why == "no_answer":
-            why = _STOP_CAUSES.get(stop_reason) or ("limit" if _hit_a_limit(sample) else why)
+        verdict = judge(final_answer(state.output), target.text, timezone)
+        why = _why(verdict, state)
         return Score(
-            value={
-                "strict": float(official.score == 1),
-                "score": official.score,
-                "tolerant_strict": float(tolerant.score == 1),
-                "tolerant_score": tolerant.score,
-            },
-            answer=summarise(tolerant if tolerant.score > official.score else official)
-            or summarise(tolerant),
-            explanation=explain(why, official, tolerant),
+            value=verdict.values,
+            answer=summarise(verdict.reading),
+            explanation=explain(why, verdict.official, verdict.tolerant),
             reason=_INSPECT_REASONS.get(why),
             metadata={
                 "outcome": why,
-                "passed": list(official.passed),
-                "failed": list(official.failed),
+                "passed": list(verdict.official.passed),
+                "failed": list(verdict.official.failed),
+                # With these a report needs only the log's summaries, and no transcript.
+                **verdict.details,
                 "forced_answer": sample.forced_answer,
                 "kernel_events": sample.kernel_events,
             },
         )
 
     return score
+
+
+def final_answer(output: ModelOutput) -> str:
+    """The text that is scored."""
+    # After an overflow, the completion is the provider's error and not the model's text.
+    return "" if _stop_reason(output) == "model_length" else output.completion
+
+
+def _stop_reason(output: ModelOutput) -> str:
+    return output.stop_reason if output.choices else "stop"
+
+
+def _why(verdict: Verdict, state: TaskState) -> str:
+    why = outcome(verdict.official, verdict.tolerant)
+    if why != "no_answer":
+        return why
+    cause = _STOP_CAUSES.get(_stop_reason(state.output))
+    return cause or ("limit" if _hit_a_limit(state.store_as(OpenRCA)) else why)
 
 
 def _hit_a_limit(sample: OpenRCA) -> bool:

@@ -1,0 +1,70 @@
+from pathlib import Path
+
+import click
+
+from openrca_inspect.cli import options
+from openrca_inspect.cli.score import leniency_options
+
+
+@click.command()
+@click.argument(
+    "paths",
+    metavar="LOGS...",
+    nargs=-1,
+    required=True,
+    type=click.Path(exists=True, path_type=Path),
+)
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "markdown", "csv", "json"], case_sensitive=False),
+    default="text",
+    show_default=True,
+)
+@click.option(
+    "--html",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Also write the report as one page that works offline.",
+)
+@options.data_dir
+@leniency_options
+def report(
+    paths: tuple[Path, ...],
+    form: str,
+    html: Path | None,
+    data_dir: str | None,
+    allow_missing: bool,
+    keep: str | None,
+) -> None:
+    """Compare runs in a leaderboard, with intervals.
+
+    LOGS are Inspect logs, prediction files or folders of either. Prediction files are scored
+    against the questions in the data folder.
+    """
+    from openrca_inspect.results.formats import as_csv, as_json
+    from openrca_inspect.results.inputs import read_runs
+    from openrca_inspect.results.page import as_html
+    from openrca_inspect.results.predictions import Leniency
+    from openrca_inspect.results.report import build_report
+    from openrca_inspect.results.saving import save
+    from openrca_inspect.results.sections import sections
+    from openrca_inspect.results.tables import as_markdown, print_tables
+
+    notes: list[str] = []
+    runs = read_runs(paths, data_dir, Leniency(allow_missing, keep), notes)
+    made = build_report(runs, data_dir, notes)
+    if html:
+        sources = [Path(source) for run in runs for source in run.sources]
+        save(html, as_html(made, runs), inputs=sources)
+    if form == "text":
+        print_tables(sections(made).values())
+    elif form == "markdown":
+        click.echo(as_markdown(sections(made).values()), nl=False)
+    elif form == "json":
+        click.echo(as_json(made), nl=False)
+    else:
+        click.echo(as_csv(made), nl=False)
+        for note in made.notes:
+            click.echo(note, err=True)
+    if html:
+        click.echo(f"Wrote {html}", err=True)

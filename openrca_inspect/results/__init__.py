@@ -1,0 +1,1 @@
+"""From logs and prediction files to scores, statistics, reports and exports."""

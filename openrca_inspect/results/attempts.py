@@ -1,0 +1,132 @@
+"""What a report is made from: runs, each a set of attempts at cases."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from openrca_inspect.benchmark.cases import Case
+from openrca_inspect.scoring.explain import summarise
+from openrca_inspect.scoring.grading import outcome
+from openrca_inspect.scoring.verdict import SCORE_KEYS, Details, Verdict
+
+Data = Literal["openrca", "custom", "generated"]
+DATA_KINDS: tuple[Data, ...] = ("openrca", "custom", "generated")
+
+LOSSES = ("wrong", "format", "count", "no_answer", "limit", "context_overflow", "refusal")
+UNSCORED = ("error", "missing")
+"""A sample error, and a row that a prediction file lacks. Neither is the model's doing."""
+OUTCOMES = ("correct", *LOSSES, *UNSCORED)
+
+CaseKey = tuple[Data, str, int, str]
+"""Equal for the same question with the same labels on the same kind of data."""
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    turns: int | None = None
+    seconds: float | None = None
+    cost: float | None = None
+    forced_answer: bool | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """One answer to one case. One that is unscored has 0 for every score."""
+
+    case: Case
+    outcome: str
+    values: dict[str, float]
+    details: Details
+    text: str
+    """The answer as read, or the error."""
+    epoch: int = 1
+    usage: Usage = field(default_factory=Usage)
+
+    @property
+    def is_scored(self) -> bool:
+        return self.outcome not in UNSCORED
+
+
+def judged(case: Case, verdict: Verdict) -> Attempt:
+    why = outcome(verdict.official, verdict.tolerant)
+    return Attempt(case, why, verdict.values, verdict.details, summarise(verdict.reading))
+
+
+def unscored(case: Case, why: str, text: str) -> Attempt:
+    points = len(case.question.criteria)
+    details: Details = {"met": [False] * points, "given": [None] * points, "time_errors": []}
+    return Attempt(case, why, dict.fromkeys(SCORE_KEYS, 0.0), details, text)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What must be equal for attempts to share a row of the leaderboard."""
+
+    data: Data
+    model: str
+    solver: str | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The solver's arguments, the model's settings and the model roles."""
+    protocol: dict[str, Any] | None = None
+    """What the task allowed. A prediction file does not say."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where one system's questions and telemetry came from."""
+
+    folder: Path = field(compare=False)
+    questions_sha256: str | None = None
+    gaps: tuple[str, ...] = ()
+    version: str | None = None
+    """What else tells two copies apart, such as the description of a user's own system."""
+
+    def is_copy_of(self, other: "Origin") -> bool:
+        """Whether they are the same data, though one may lack parts of it."""
+        return (self.questions_sha256, self.version) == (other.questions_sha256, other.version)
+
+
+@dataclass
+class Run:
+    """A row of the leaderboard."""
+
+    setup: Setup
+    origins: dict[str, Origin]
+    sources: list[str]
+    attempts: dict[CaseKey, list[Attempt]] = field(default_factory=dict)
+    offered: int = 0
+    """How many cases its largest task had, before any `--limit`."""
+    unfinished: int = 0
+    """Samples that were planned and are not in the log."""
+    is_invalidated: bool = False
+    name: str = ""
+
+    def add(self, attempt: Attempt) -> None:
+        case = attempt.case
+        key = (self.setup.data, case.window, case.question.row, case.question.scoring_points)
+        self.attempts.setdefault(key, []).append(attempt)
+
+    def can_absorb(self, other: "Run") -> bool:
+        origins = other.origins.items()
+        agrees = all(self.origins.get(system, origin) == origin for system, origin in origins)
+        return agrees and self.setup == other.setup
+
+    def absorb(self, other: "Run") -> None:
+        """Take another's cases. Those that both have become further epochs."""
+        for key, attempts in other.attempts.items():
+            self.attempts.setdefault(key, []).extend(attempts)
+        self.origins = other.origins | self.origins
+        self.sources += other.sources
+        self.offered = max(self.offered, other.offered)
+        self.unfinished += other.unfinished
+        self.is_invalidated |= other.is_invalidated
+
+    @property
+    def cases(self) -> list[Case]:
+        return [attempts[0].case for attempts in self.attempts.values()]
+
+    @property
+    def all_attempts(self) -> list[Attempt]:
+        return [attempt for attempts in self.attempts.values() for attempt in attempts]

@@ -1,0 +1,76 @@
+"""`openrca export`: a log's answers in the forms that other programs read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from inspect_ai.log import EvalLog, EvalSampleSummary
+
+from openrca_inspect.errors import OpenRCAError
+from openrca_inspect.results.log_files import provenance, read_ending, read_header
+from openrca_inspect.results.logs import finished_samples
+from openrca_inspect.results.saving import csv_text
+from openrca_inspect.results.wording import counted, listed
+from openrca_inspect.scoring.scorer import final_answer
+
+PREDICTION_COLUMNS = ("row_id", "task_index", "instruction", "prediction")
+
+
+@dataclass(frozen=True)
+class Export:
+    files: dict[Path, str]
+    """The text of each file, by its path within the output folder."""
+    notes: list[str]
+
+
+def export_log(path: Path, form: str) -> Export:
+    header = read_header(path)
+    if not provenance(header):
+        raise OpenRCAError(f"{path} is not the log of an OpenRCA task. Name another.")
+    samples = finished_samples(header)
+    answered = [sample for sample in samples if not sample.error]
+    if not answered:
+        raise OpenRCAError(f"{path} holds no answer. Finish the run with inspect eval-retry.")
+    export = FORMATS[form](header, answered)
+    return Export(export.files, _caveats(header, samples) + export.notes)
+
+
+def _caveats(header: EvalLog, samples: list[EvalSampleSummary]) -> list[str]:
+    spec, notes = header.eval, []
+    if failed := [str(sample.id) for sample in samples if sample.error]:
+        notes.append(
+            f"Left out {counted(len(failed), 'sample error')}: {listed(dict.fromkeys(failed))}. "
+            "Run them again with inspect eval-retry."
+        )
+    offered = (spec.dataset.samples or 0) * (spec.config.epochs or 1)
+    if len(samples) < offered:
+        notes.append(f"The log holds only {len(samples)} of its task's {offered} samples.")
+    if provenance(header).get("data", {}).get("source") == "generated":
+        notes.append("The run used generated data. Do not submit it to the leaderboard.")
+    return notes
+
+
+def _predictions(header: EvalLog, samples: list[EvalSampleSummary]) -> Export:
+    """A file for each system, in a folder for each epoch if there are several."""
+    has_epochs = (header.eval.config.epochs or 1) > 1
+    sheets: dict[Path, list[tuple[object, ...]]] = {}
+    blank = []
+    for summary in sorted(samples, key=lambda each: (each.epoch, each.metadata["row"])):
+        sample = read_ending(header, summary.id, summary.epoch)
+        facts, answer = sample.metadata, final_answer(sample.output)
+        name = f"{facts['system'].replace('/', '-')}.csv"
+        sheet = sheets.setdefault(Path(f"epoch-{sample.epoch}" * has_epochs, name), [])
+        sheet.append((facts["row"], facts["task_index"], sample.input, answer))
+        if not answer:
+            blank.append(str(sample.id))
+    notes = [
+        f"The prediction is empty for {listed(dict.fromkeys(blank))}. The authors' script leaves "
+        "a file with one out of its total, so check that total, or use openrca score."
+    ]
+    files = {path: csv_text([PREDICTION_COLUMNS, *rows]) for path, rows in sorted(sheets.items())}
+    return Export(files, notes if blank else [])
+
+
+FORMATS: dict[str, Callable[[EvalLog, list[EvalSampleSummary]], Export]] = {
+    "predictions": _predictions,
+}

@@ -1,0 +1,94 @@
+"""What the `guess` solver scores on a run's cases."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+
+from openrca_inspect.agents.guessing import STRATEGIES, Blind, make_guess
+from openrca_inspect.benchmark.cases import Case, read_cases
+from openrca_inspect.benchmark.records import RECORD_FILE, Failure, read_failures
+from openrca_inspect.benchmark.systems import System
+from openrca_inspect.errors import OpenRCAError
+from openrca_inspect.results.attempts import CaseKey, Run
+from openrca_inspect.scoring.grading import match
+
+RANDOM_SEEDS = 50
+
+
+@dataclass(frozen=True)
+class Floor:
+    """Strict accuracy without telemetry: that of the best strategy, and of each."""
+
+    strict: float
+    strategy: str
+    by_strategy: dict[str, float | None]
+
+
+@dataclass(frozen=True)
+class _Labels:
+    scoring_points: dict[int, str]
+    failures: list[Failure]
+
+
+class Guesser:
+    """Guesses at each case once, however many runs hold it."""
+
+    def __init__(self, data_dir: Path) -> None:
+        self._data_dir = data_dir
+        self._labels: dict[tuple[Path, str], _Labels | None] = {}
+        self._scores: dict[tuple[str, CaseKey, Path | None], float] = {}
+
+    def floor(self, run: Run) -> tuple[Floor, dict[CaseKey, float]]:
+        """The run's floor, and the best strategy's strict score on each case."""
+        folders = {name: self._labels_folder(run, name) for name in run.origins}
+        scores = {
+            strategy: {
+                key: self._score(strategy, key, case, folders[case.system.name])
+                for key, case in zip(run.attempts, run.cases, strict=True)
+            }
+            for strategy in STRATEGIES
+            if strategy != "prior" or all(folders.values())
+        }
+        means = {strategy: fmean(each.values()) for strategy, each in scores.items()}
+        best = max(means, key=means.__getitem__)
+        by_strategy = {strategy: means.get(strategy) for strategy in STRATEGIES}
+        return Floor(means[best], best, by_strategy), scores[best]
+
+    def _score(self, strategy: str, key: CaseKey, case: Case, folder: Path | None) -> float:
+        folder = folder if strategy == "prior" else None
+        if (strategy, key, folder) not in self._scores:
+            question = case.question
+            asked = Blind(case.id, case.system.description, case.window_start, question.failures)
+            labels = self._read_labels(folder, case.system) if folder else None
+            guesses = (
+                make_guess(strategy, asked, seed=seed, history=labels.failures if labels else ())
+                for seed in range(RANDOM_SEEDS if strategy == "random" else 1)
+            )
+            solved = (match(guess, question.criteria).score == 1 for guess in guesses)
+            self._scores[strategy, key, folder] = fmean(solved)
+        return self._scores[strategy, key, folder]
+
+    def _labels_folder(self, run: Run, system: str) -> Path | None:
+        """A data folder with the run's questions in it. A log holds no labels of other cases."""
+        cases = [case for case in run.cases if case.system.name == system]
+        for folder in (run.origins[system].folder, self._data_dir):
+            labels = self._read_labels(folder, cases[0].system)
+            if labels and all(
+                labels.scoring_points.get(case.question.row) == case.question.scoring_points
+                for case in cases
+            ):
+                return folder
+        return None
+
+    def _read_labels(self, folder: Path, system: System) -> _Labels | None:
+        place = (folder, system.name)
+        if place not in self._labels:
+            try:
+                questions = [case.question for case in read_cases(folder, system)]
+                rows = read_failures(folder / system.name / RECORD_FILE, system.zone)
+            except (OpenRCAError, OSError):
+                self._labels[place] = None
+            else:
+                points = {each.row: each.scoring_points for each in questions}
+                self._labels[place] = _Labels(points, [failure for _, failure in rows])
+        return self._labels[place]

@@ -1,0 +1,45 @@
+"""From the paths that a user names to the runs of a leaderboard."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from inspect_ai.log import list_eval_logs
+
+from openrca_inspect.errors import OpenRCAError
+from openrca_inspect.results.attempts import Run
+from openrca_inspect.results.log_files import LOG_SUFFIXES
+from openrca_inspect.results.logs import read_logs
+from openrca_inspect.results.naming import name_runs
+from openrca_inspect.results.prediction_runs import read_prediction_runs
+from openrca_inspect.results.predictions import Leniency
+
+
+def read_runs(
+    paths: Sequence[Path], data_dir: str | None, leniency: Leniency, notes: list[str]
+) -> list[Run]:
+    """The named runs. What was left out or settled on the way is added to `notes`."""
+    files = list({file.resolve(): file for path in paths for file in _files(path)}.values())
+    logs = [file for file in files if file.suffix in LOG_SUFFIXES]
+    runs: list[Run] = []
+    for task in read_logs(logs, notes):
+        if same := next((run for run in runs if run.can_absorb(task)), None):
+            same.absorb(task)
+        else:
+            runs.append(task)
+    if sheets := [file for file in files if file.suffix not in LOG_SUFFIXES]:
+        runs += read_prediction_runs(sheets, data_dir, leniency, notes)
+    if not runs:
+        raise OpenRCAError(" ".join(["There is nothing to report.", *notes]))
+    name_runs(runs)
+    return runs
+
+
+def _files(path: Path) -> list[Path]:
+    """A folder stands for the logs at any depth in it or, if it has none, for its CSV files."""
+    if not path.is_dir():
+        return [path]
+    names = (info.name.removeprefix("file://") for info in list_eval_logs(str(path)))
+    found = sorted(map(Path, names)) or sorted(path.glob("*.[cC][sS][vV]"))
+    if not found:
+        raise OpenRCAError(f"{path} holds no Inspect log and no prediction file. Name another.")
+    return found

@@ -1,0 +1,69 @@
+"""Runs from prediction files, with the questions of a data folder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from openrca_inspect.benchmark.cases import QUERY_FILE, Case, read_cases
+from openrca_inspect.benchmark.systems import all_systems
+from openrca_inspect.errors import OpenRCAError
+from openrca_inspect.results.attempts import Data, Origin, Run, Setup, judged, unscored
+from openrca_inspect.results.predictions import Leniency, PredictionFile, split_name
+from openrca_inspect.scoring.verdict import judge
+from openrca_inspect.telemetry.source import DATASET, REVISION, find_data_dir, open_source
+
+
+def read_prediction_runs(
+    paths: Sequence[Path], data_dir: str | None, leniency: Leniency, notes: list[str]
+) -> list[Run]:
+    """Files in one folder whose names differ only in the system make one run."""
+    files = [PredictionFile(path) for path in paths]
+    root = find_data_dir(data_dir, DATASET, REVISION)
+    try:
+        source = open_source(root, all_systems(), DATASET, REVISION)
+    except OpenRCAError as error:
+        raise OpenRCAError(
+            f"Prediction files need the questions, and {root} lacks them. Name a folder that has "
+            f"them with --data-dir. Downloading them failed: {error.message}"
+        ) from None
+    present = [each for each in all_systems() if (root / each.name / QUERY_FILE).exists()]
+    cases = {system.name: read_cases(root, system) for system in present}
+    data: Data = "generated" if source.is_generated else "openrca"
+
+    runs: dict[tuple[Path, str], Run] = {}
+    for file in files:
+        asked = _cases_of(file, cases, root)
+        system, folder = asked[0].system, file.path.absolute().parent
+        questions = [case.question for case in asked]
+        joined = file.join(questions, root / system.name / QUERY_FILE, system, leniency)
+        notes += joined.notes
+
+        label = split_name(file.path)[1]
+        run = runs.setdefault((folder, label), Run(Setup(data, label or folder.name), {}, []))
+        run.sources.append(str(file.path))
+        run.origins[system.name] = Origin(root)
+        for case, answer in zip(asked, joined.answers, strict=True):
+            if answer is None:
+                run.add(unscored(case, "missing", ""))
+            else:
+                timezone = system.description.timezone
+                run.add(judged(case, judge(answer, case.question.scoring_points, timezone)))
+    return list(runs.values())
+
+
+def _cases_of(file: PredictionFile, cases: dict[str, list[Case]], root: Path) -> list[Case]:
+    """The cases of the system whose questions the file quotes, or else that it is named after."""
+    quoted = {
+        name: file.shared_instructions([case.question for case in each])
+        for name, each in cases.items()
+    }
+    most = max(quoted.values(), default=0)
+    likeliest = [name for name, count in quoted.items() if count == most > 0]
+    if len(likeliest) == 1:
+        return cases[likeliest[0]]
+    named, _ = split_name(file.path)
+    if named is None:
+        raise OpenRCAError(
+            f"Nothing says which system {file.path} answers. Put the system in its name, as in "
+            f"run-Bank.csv or run-Market-cloudbed-1.csv, or check that {root} has its questions."
+        )
+    return cases.get(named.name) or read_cases(root, named)

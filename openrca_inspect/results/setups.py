@@ -1,0 +1,100 @@
+"""Reading from a log's header what was run, and on which data."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+from inspect_ai.log import EvalLog
+from inspect_ai.model import GenerateConfig, ModelConfig
+
+from openrca_inspect.benchmark.systems import Description, System, all_systems
+from openrca_inspect.results.attempts import Data, Origin, Setup
+from openrca_inspect.results.log_files import provenance
+from openrca_inspect.telemetry.source import DATASET, REVISION
+
+_LIMITS = {
+    *("message_limit", "token_limit", "token_limit_type", "turn_limit"),
+    *("time_limit", "working_limit", "cost_limit"),
+}
+# These change how a request travels and not what it asks. Headers can also hold secrets.
+_TRANSPORT = {
+    *("max_retries", "timeout", "attempt_timeout", "stream_idle_timeout", "max_connections"),
+    *("adaptive_connections", "batch", "cache", "cache_prompt", "extra_headers"),
+}
+_SECRET_WORDS = ("key", "secret", "password", "credential", "auth", "header", "access_token")
+
+
+def read_setup(header: EvalLog) -> Setup:
+    spec = header.eval
+    # The first step is the task's own set-up.
+    steps = header.plan.steps[1:]
+    solver_args = spec.solver_args or {k: v for step in steps for k, v in step.params.items()}
+    settings = {
+        **_prefixed("solver", solver_args),
+        **_prefixed("model", _without_secrets(spec.model_args)),
+        **_prefixed("model", _generation(spec.model_generate_config.merge(header.plan.config))),
+    }
+    for role, given in (spec.model_roles or {}).items():
+        models = given if isinstance(given, list) else [given]
+        settings[f"role.{role}"] = " ".join(map(_describe, models))
+    protocol = {
+        **provenance(header).get("protocol", {}),
+        **spec.config.model_dump(include=_LIMITS, exclude_none=True),
+        "task_version": spec.task_version,
+    }
+    solver = spec.solver or "+".join(step.solver for step in steps)
+    return Setup(_data(header), spec.model, solver, settings, protocol)
+
+
+def read_systems(header: EvalLog) -> dict[str, System]:
+    """The systems that the log's cases can belong to."""
+    if recorded := provenance(header).get("description"):
+        description = Description.model_validate(recorded)
+        return {each.folder: System(description, each) for each in description.deployments}
+    return {system.name: system for system in all_systems()}
+
+
+def read_origin(header: EvalLog, system: str) -> Origin:
+    recorded = provenance(header)
+    data = recorded.get("data", {})
+    folder = str(data.get("data_dir", ""))
+    # The same questions can be generated with other telemetry, and only the folder tells.
+    generated_in = folder if _data(header) == "generated" else None
+    is_pinned = (data.get("dataset", DATASET), data.get("commit", REVISION)) == (DATASET, REVISION)
+    traits = [recorded.get("description"), generated_in, None if is_pinned else data.get("commit")]
+    digest = hashlib.sha256(json.dumps(traits, sort_keys=True).encode()).hexdigest()
+    return Origin(
+        folder=Path(folder),
+        questions_sha256=data.get("questions_sha256", {}).get(system),
+        gaps=tuple(gap for gap in data.get("gaps", ()) if gap.startswith(f"{system}/")),
+        version=digest if any(traits) else None,
+    )
+
+
+def _data(header: EvalLog) -> Data:
+    recorded = provenance(header)
+    if recorded.get("data", {}).get("source") == "generated":
+        return "generated"
+    return "custom" if recorded.get("description") else "openrca"
+
+
+def _generation(config: GenerateConfig) -> dict[str, Any]:
+    return config.model_dump(mode="json", exclude=_TRANSPORT, exclude_none=True)
+
+
+def _describe(role: ModelConfig) -> str:
+    settings = _without_secrets(role.args) | _generation(role.config)
+    return role.model + (json.dumps(settings, sort_keys=True) if settings else "")
+
+
+def _without_secrets(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: value
+        for name, value in arguments.items()
+        if name != "token" and not any(word in name.casefold() for word in _SECRET_WORDS)
+    }
+
+
+def _prefixed(prefix: str, values: dict[str, Any]) -> dict[str, Any]:
+    return {f"{prefix}.{name}": value for name, value in values.items() if value is not None}
