@@ -167,7 +167,7 @@ def test_a_wrong_answer_is_taken_like_a_right_one(generated):
 @pytest.mark.parametrize(
     ("replies", "outcome", "forced"),
     [
-        (["right"], "correct", False),
+        (["?", "right"], "correct", False),
         ([submit("?"), "?", "right"], "correct", True),
         ([stopped("content_filter", "No.")], "refusal", False),
     ],
@@ -228,15 +228,7 @@ def test_an_overflow_that_compaction_cannot_cure_is_a_score(generated):
     assert score_of(sample).metadata["outcome"] == "context_overflow"
 
 
-def run_command(generated, *words):
-    command(
-        *("inspect", "eval", "openrca_inspect/bank", "--model", "openai/gpt-4.1-mini", *words),
-        *("-T", f"data_dir={generated}", "-T", "sandbox=local", "--limit", "1"),
-    )
-    return logs()[0].samples[0]
-
-
-def test_both_options_from_the_command_line_with_a_small_window(model_server, generated, answer):
+def test_both_options_with_a_served_model_whose_window_is_small(model_server, generated, answer):
     turns = iter([LONG, LONG, submit("Mysql02"), submit(answer)])
 
     def script(request):
@@ -245,8 +237,8 @@ def test_both_options_from_the_command_line_with_a_small_window(model_server, ge
         return "My notes." if NOTES_REQUEST in request["messages"][-1]["content"] else next(turns)
 
     model_server.script = script
-    options = ("-S", "compaction=true", "-S", "submit=yes", "-T", "max_turns=4")
-    sample = run_command(generated, "--solver", "openrca_inspect/analyst", *options)
+    model = get_model("openai/gpt-4.1-mini", memoize=False)
+    sample = first_sample(generated, analyst(compaction=True, submit=True), model, {"max_turns": 4})
     assert model_server.requests[-1]["messages"][1]["content"].endswith("My notes.")
     assert score_of(sample).value["strict"] == 1
     assert not score_of(sample).metadata["forced_answer"]
@@ -260,7 +252,11 @@ def test_the_documented_agent_runs(model_server, generated, answer, tmp_path):
     model_server.script = lambda _: next(turns)
 
     flags = re.search(r"--solver .*", page.partition("```sh")[2])[0].split()
-    sample = run_command(generated, *flags)
+    command(
+        *("inspect", "eval", "openrca_inspect/bank", "--model", "openai/gpt-4.1-mini", *flags),
+        *("-T", f"data_dir={generated}", "-T", "sandbox=local", "--limit", "1"),
+    )
+    (sample,) = logs()[0].samples
     assert results(sample)[1] == "42"
     prompts = "".join(each.text for each in sample.messages if each.role == "system")
     assert "Tomcat01" in prompts

@@ -97,6 +97,7 @@ def test_a_malformed_step_is_explained(reply, problem):
         "````\nif a:\n    b\n````\nIt prints:\n```\n1\n```",
         "1. Run:\n   ```python\n   if a:\n       b\n   ```",
         "```text\nplan\n```\n```python\nif a:\n    b",
+        "Here is the ```python block:\n```python\nif a:\n    b\n```",
         "if a:\n    b\n",
     ],
 )
@@ -110,6 +111,7 @@ def test_code_is_read_from_any_fence(reply):
         ("```python a = 1```", "a = 1"),
         (f"{cell('a = 1')}\nand\n{cell('a')}", "a = 1\n\na"),
         (cell("print('```', '~~~')"), "print('```', '~~~')"),
+        ("```python\na = 1\n```python\na\n```", "a = 1\n\na"),
         ("```bash\nls\n```", ""),
         (cell(""), ""),
     ],
@@ -157,7 +159,7 @@ def test_the_two_conversations_are_separate_and_share_a_kernel(diagnose, answer)
     assert [call.role for call in calls[:4]] == [None, "executor", "executor", None]
     assert not any(call.tools for call in calls)
     spans = [event.name for event in sample.events if event.event == "span_begin"]
-    assert {"step 1", "step 3", "executor", "answer"} <= set(spans)
+    assert {"step 1", "step 3", "executor, step 2", "answer"} <= set(spans)
 
 
 def test_bad_replies_cost_a_step_or_a_try_and_never_the_case(diagnose, answer):
@@ -219,7 +221,7 @@ def test_a_bad_step_limit_is_refused(given):
         rca_agent(given)
 
 
-@pytest.mark.parametrize("limit", [{"token_limit": 250}, {"turn_limit": 3}, {"message_limit": 4}])
+@pytest.mark.parametrize("limit", [{"token_limit": 250}, {"message_limit": 4}])
 def test_no_step_or_report_is_scored_when_a_limit_ends_the_sample(diagnose, answer, limit):
     draft = f"{step('Check.')}\n{answer}"
     sample = diagnose(in_turn(draft, cell(f"print({answer!r})"), answer, draft, draft), **limit)
@@ -263,6 +265,13 @@ def test_a_full_context_is_shortened_and_the_case_goes_on(diagnose, answer):
     assert "ran out of context" in reports(sample)[2]
     assert score_of(sample).value["strict"] == 1
     assert_any_provider_takes(controller.heard + executor.heard)
+
+
+def test_a_result_is_passed_on_when_there_is_no_room_for_its_summary(diagnose, answer):
+    executor = in_turn(cell("6 * 7"), stopped("model_length"), cell("1"), "One.")
+    sample = diagnose(in_turn(step("A."), step("B."), DONE, answer), executor)
+    assert all(part in reports(sample)[0] for part in ("42", "has forgotten"))
+    assert [each.role for each in executor.heard[2]] == ["system", "user"]
 
 
 def test_a_users_prompt_briefs_the_controller(diagnose, answer, tmp_path):

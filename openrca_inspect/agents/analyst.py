@@ -2,7 +2,7 @@
 
 from inspect_ai.agent import Agent, AgentState, AgentSubmit, agent, react
 from inspect_ai.log import transcript
-from inspect_ai.model import ChatMessageSystem, ChatMessageUser, get_model
+from inspect_ai.model import ChatMessageUser, get_model
 from inspect_ai.tool import Tool
 from inspect_ai.util import apply_limits, store_as, turn_limit
 
@@ -38,7 +38,7 @@ def analyst(compaction: bool | float = False, submit: bool = False) -> Agent:
         submit_tools = [checked_submit()] if checks_answers else []
         if checks_answers:
             prompt = f"{state.messages[0].text}\n\n{read_prompt('submit')}"
-            state.messages[0] = ChatMessageSystem(content=prompt)
+            state.messages[0] = state.messages[0].model_copy(update={"content": prompt})
         compactor = Compactor(threshold, state.messages) if threshold else None
         investigate = react(
             prompt=None,

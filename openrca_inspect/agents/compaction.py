@@ -52,7 +52,7 @@ class Compactor:
     """Generates from one sample's conversation, which it only reads: the log keeps all of it."""
 
     def __init__(self, threshold: float, opening: Sequence[ChatMessage]) -> None:
-        """`opening` is always kept: the system prompt and, last, the question."""
+        """`opening`, the system prompt and the question, is always kept."""
         self._threshold = threshold
         self._opening = list(opening)
         self._notes = ""
@@ -90,13 +90,15 @@ class Compactor:
         return max(counted, _estimate(self._view(messages)))
 
     def _view(self, messages: list[ChatMessage]) -> list[ChatMessage]:
-        *before, question = self._opening
+        opening = list(self._opening)
         if self._notes:
-            # One message, since some chat templates refuse two user turns in a row.
             notes = f"# Your notes on the turns that were removed to save room\n\n{self._notes}"
-            question = ChatMessageUser(content=f"{question.text}\n\n{notes}")
+            if opening[-1].role == "user":
+                # Some chat templates refuse two user turns in a row.
+                notes = f"{opening.pop().text}\n\n{notes}"
+            opening.append(ChatMessageUser(content=notes))
         kept = range(self._kept_from, len(messages))
-        return [*before, question, *(self._shortened.get(at, messages[at]) for at in kept)]
+        return [*opening, *(self._shortened.get(at, messages[at]) for at in kept)]
 
     async def _fold(self, messages: list[ChatMessage], tools: list[Tool]) -> bool:
         """Replace all turns but the latest with notes, and say whether there were any."""
@@ -104,7 +106,7 @@ class Compactor:
         if latest <= self._kept_from:
             return False
         before, earlier = self._size(messages), messages[:latest]
-        async with span("compaction"):
+        async with span("compaction", type="analyst"):
             notes = await self._write_notes(earlier, tools)
             self._notes = notes or self._notes or "(You wrote none. Your variables are kept.)"
             self._kept_from, self._counted_tokens = latest, 0

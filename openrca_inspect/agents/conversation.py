@@ -1,5 +1,6 @@
 """A conversation without tools that survives empty replies and a full context window."""
 
+from inspect_ai.log import transcript
 from inspect_ai.model import (
     ChatMessage,
     ChatMessageAssistant,
@@ -25,7 +26,7 @@ def overflowed(output: ModelOutput) -> bool:
 
 
 class Conversation:
-    """Users and the model take turns. `messages` is the record, and is never shortened."""
+    """The user and the model take turns. `messages` is the record, and is never shortened."""
 
     def __init__(self, model: Model, messages: list[ChatMessage]) -> None:
         self.messages = messages
@@ -47,6 +48,7 @@ class Conversation:
         for until in (len(self.messages) - 1, len(self.messages)):
             if overflowed(output) and any(self._brief_until <= at < until for at in self._briefs):
                 self._brief_until = until
+                transcript().info("The context is full, so long turns are cut.", source="openrca")
                 output = await self._model.generate(self._view())
         if output.empty:
             return ModelOutput.from_content(output.model, "")

@@ -17,17 +17,20 @@ from openrca_inspect.agents.replies import read_code
 from openrca_inspect.sandbox.calls import call_kernel
 from openrca_inspect.sandbox.tools import python
 
-ROLE = "executor"
-TRIES = 2
+_TRIES = 2
 
 # A cell's text cannot tell an error from a log line about one. A restarted kernel has no result.
 _DID_IT_SUCCEED = (
     "__import__('os').write(1, b'succeeded' * "
     "getattr(__import__('IPython').get_ipython().last_execution_result, 'success', 0)) and None"
 )
-_WRITE = "Write the cell for this instruction, as one ```python block."
-_REWRITE = "Write the cell again, corrected, as one ```python block."
+_WRITE = "Write the cell for this instruction, as one fenced Python block."
+_REWRITE = "Write the cell again, corrected, as one fenced Python block."
 _SUMMARISE = "In a few plain sentences and with no code, say what this shows about the instruction."
+_FORGOTTEN = (
+    "The executor ran out of context and has forgotten the earlier steps. Its variables are "
+    "kept, so name those that it needs."
+)
 
 
 class _Overflow(Exception):
@@ -48,21 +51,18 @@ class Executor:
         """The report for the controller, whether or not the instruction could be carried out."""
         self._conversation.say(_WRITE, f"{self._unheard}Instruction: {instruction}")
         self._unheard = ""
-        for tries_left in reversed(range(TRIES)):
+        for tries_left in reversed(range(_TRIES)):
             try:
                 succeeded, result = await self._try_a_cell()
             except _Overflow:
                 self._forget()
-                return (
-                    "The executor ran out of context and has forgotten the earlier steps. Its "
-                    "variables are kept. Give the instruction again, and name those it needs."
-                )
+                return f"{_FORGOTTEN} Give the instruction again."
             if succeeded:
                 return await self._report(result)
             if tries_left:
                 self._conversation.say(_REWRITE, result)
         self._unheard = f"{result}\n\nThat instruction is withdrawn.\n\n"
-        return f"The executor could not do that in {TRIES} tries. Its last one:\n\n{result}"
+        return f"The executor could not do that in {_TRIES} tries. Its last one:\n\n{result}"
 
     async def _try_a_cell(self) -> tuple[bool, str]:
         """Whether a cell ran to its end, and then its output, or else what went wrong."""
@@ -82,15 +82,16 @@ class Executor:
         output = await self._conversation.generate()
         if overflowed(output):
             self._forget()
+            summary = f"(none) {_FORGOTTEN}"
         else:
             self._conversation.record(output)
-        is_summary = output.stop_reason not in {"model_length", "content_filter"}
-        summary = (is_summary and output.completion.strip()) or "(none)"
+            refused = output.stop_reason == "content_filter"
+            summary = "(none)" if refused else output.completion.strip() or "(none)"
         return f"The executor's summary: {summary}\n\nThe cell's output:\n\n{result}"
 
     def _forget(self) -> None:
         system = ChatMessageSystem(content=self._system_prompt)
-        self._conversation = Conversation(get_model(role=ROLE), [system])
+        self._conversation = Conversation(get_model(role="executor"), [system])
         self._unheard = ""
 
 

@@ -10,7 +10,7 @@ from inspect_ai.util import span, store_as
 
 from openrca_inspect.agents.briefing import current_prompt_parts
 from openrca_inspect.agents.conversation import Conversation, overflowed
-from openrca_inspect.agents.executor import ROLE, Executor
+from openrca_inspect.agents.executor import Executor
 from openrca_inspect.agents.prompting import fill, read_prompt
 from openrca_inspect.agents.replies import MalformedStep, read_final_answer, read_step
 from openrca_inspect.errors import OpenRCAError
@@ -52,7 +52,10 @@ def rca_agent(max_steps: int = PUBLISHED_STEPS) -> Agent:
         sample = store_as(OpenRCA)
         sample.plots, sample.max_turns = False, steps_within(sample.max_turns)
         parts = current_prompt_parts()
-        state.messages[0] = ChatMessageSystem(content=_controller_prompt(sample.own_prompt, parts))
+        if state.messages[0].role == "system":
+            del state.messages[0]
+        prompt = _controller_prompt(sample.own_prompt, parts)
+        state.messages.insert(0, ChatMessageSystem(content=prompt))
         controller = Conversation(get_model(), state.messages)
         executor = Executor(fill(read_prompt("rca_executor"), parts))
 
@@ -62,13 +65,13 @@ def rca_agent(max_steps: int = PUBLISHED_STEPS) -> Agent:
                 controller.say(
                     f"Give step {number} of at most {sample.max_turns}, as JSON.", report
                 )
-            async with span(f"step {number}"):
+            async with span(f"step {number}", type="controller"):
                 output = await controller.generate()
                 if overflowed(output):
                     state.output = output
                     return state
                 controller.record(output)
-                report = await _take_step(output.completion, executor)
+                report = await _take_step(number, output.completion, executor)
             if not report:
                 break
         else:
@@ -77,7 +80,7 @@ def rca_agent(max_steps: int = PUBLISHED_STEPS) -> Agent:
                 f"All {sample.max_turns} steps are used, so the controller must answer.",
                 source="openrca",
             )
-        async with span("answer"):
+        async with span("answer", type="controller"):
             request = fill(read_prompt("rca_answer"), parts | {"question": _question(state)})
             controller.say(request, report)
             await _take_answer(controller, state, sample.failures)
@@ -106,7 +109,7 @@ def _question(state: AgentState) -> str:
     return next(message.text for message in state.messages if message.role == "user")
 
 
-async def _take_step(reply: str, executor: Executor) -> str:
+async def _take_step(number: int, reply: str, executor: Executor) -> str:
     """What the controller hears next, or nothing if it has finished."""
     try:
         step = read_step(reply)
@@ -117,7 +120,7 @@ async def _take_step(reply: str, executor: Executor) -> str:
         )
     if step.completed:
         return ""
-    async with span(ROLE, type="agent"):
+    async with span(f"executor, step {number}", type="agent"):
         return await executor.carry_out(step.instruction)
 
 

@@ -65,13 +65,19 @@ def read_code(reply: str) -> str:
 def _fenced_blocks(reply: str) -> list[tuple[str, str]]:
     """Each block's language and text. A fence may share a line with text, or be left open."""
     blocks: list[tuple[str, list[str]]] = []
-    fence = ""
+    fence, in_prose = "", False
     for line in re.split(r"\r?\n", reply):
         text = line
+        if fence and _PYTHON.fullmatch(line.strip().removeprefix(fence)) and fence in line:
+            # Fences do not nest, so the earlier one was only mentioned, or never closed.
+            fence = ""
+            if in_prose:
+                blocks.pop()
         if not fence:
             if not (opening := _OPENING_FENCE.search(line)):
                 continue
             fence, text = opening[1].strip(), opening[3]
+            in_prose = bool(line[: opening.start()].strip())
             blocks.append((opening[2], []))
         if text.lstrip().startswith(fence):
             fence, text = "", ""
