@@ -1,5 +1,4 @@
 import math
-import shutil
 
 import anyio
 import pytest
@@ -7,7 +6,7 @@ from inspect_ai.agent import as_solver, react
 from inspect_ai.model import ModelOutput
 from inspect_ai.solver import generate
 
-from openrca_inspect import analyst, bank, detector, openrca, telemetry_tools
+from openrca_inspect import analyst, bank, openrca, telemetry_tools
 from tests.support import (
     answer_key,
     cases_of,
@@ -132,29 +131,3 @@ def test_metrics_are_right_over_epochs_and_after_rescoring(local, generated):
     (rescored,) = logs()
     assert metrics_of(rescored) == metrics_of(log)
     assert [score_of(each) for each in rescored.samples] == [score_of(s) for s in log.samples]
-
-
-@pytest.mark.reference
-def test_the_detector_finds_the_real_jvm_fault(reference):
-    task = bank(data_dir=str(reference / "dataset"), sandbox="local")
-    (sample,) = run(task, solver=detector(), sample_id="bank-046").samples
-    assert score_of(sample).answer.endswith("| MG02 | high JVM CPU load")
-    assert score_of(sample).answer.startswith(("2021-03-04 13:46", "2021-03-04 13:47"))
-
-
-def test_the_detector_answers_without_metrics(data):
-    for folder in data.glob("Bank/telemetry/*/metric"):
-        shutil.rmtree(folder)
-    log = run(bank(data_dir=str(data), sandbox="local", num_examples=1), solver=detector())
-    assert score_of(log.samples[0]).metadata["outcome"] in {"wrong", "correct"}
-
-
-def test_the_demo_prints_marked_scores_and_how_to_view_them():
-    printed = command("openrca", "demo").stdout
-    (log,) = logs("openrca-demo/logs")
-    accuracy = metrics_of(log)["strict"]["accuracy"]
-    assert accuracy >= 0.5
-    assert f"{accuracy:.1%}" in printed
-    assert "GENERATED DATA" in printed
-    assert "view --log-dir openrca-demo/logs" in printed
-    assert all(len(results(sample)) == 3 for sample in log.samples)

@@ -13,8 +13,8 @@ from openrca_inspect.agents.detection.reading import Reader
 from openrca_inspect.agents.detection.topology import Topology
 
 _SPAN_PIECE = 5 * MINUTE
-# A call is slow when its wait exceeds the usual one by both of these.
-_SLOW_MS, _SLOW_TIMES_USUAL = 40, 2
+# A call is slow when its wait is twice the usual one, and longer by at least this.
+_SLOW_MS = 40
 _NOTABLE_SHARE = 0.15
 # With less than this, a pair of hosts is judged by what is usual for all pairs.
 _ENOUGH_MINUTES, _ENOUGH_CALLS = 15, 10
@@ -124,7 +124,7 @@ def _judged(calls: pd.DataFrame) -> pd.DataFrame:
     )
     usual = usual_of_pair.to_numpy()[calls["pair"]]
     calls["lost"] = calls.pop("wait") - usual
-    is_late = calls["lost"] > np.maximum(_SLOW_MS, _SLOW_TIMES_USUAL * usual)
+    is_late = calls["lost"] > np.maximum(_SLOW_MS, usual)
     calls["slow"] = is_late | calls.pop("failed")
     return calls
 

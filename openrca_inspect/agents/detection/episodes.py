@@ -58,7 +58,7 @@ def find_episodes(signal: Signal, since: int, until: int) -> list[Episode]:
     excess = values - _baseline(values)
     # A counter, or any series that keeps growing, is always ahead of its past.
     excess -= np.median(excess)
-    noise = float(np.median(np.abs(excess)))
+    noise = _noise(excess)
     notable = signal.notable or _DEFAULT_NOTABLE * max(abs(np.median(values)), np.ptp(values))
     unit = max(_NOISE_PER_UNIT * noise, notable)
     runs = _runs(times, excess > max(_NOISE_TO_ENTER * noise, _NOTABLE_TO_ENTER * notable))
@@ -69,7 +69,7 @@ def find_episodes(signal: Signal, since: int, until: int) -> list[Episode]:
     for run, height in zip(runs, heights, strict=True):
         if times[run[-1]] < since or times[run[0]] >= until:
             continue
-        core = run[excess[run] >= _EDGE_OF_HEIGHT * height]
+        core = _core(run, excess / height)
         first, last = core[0], core[-1]
         if not since <= times[first] < until:
             continue
@@ -107,6 +107,12 @@ def _baseline(values: np.ndarray) -> np.ndarray:
     return medians.to_numpy()[_BASELINE_READINGS - 1 : -1]
 
 
+def _noise(excess: np.ndarray) -> float:
+    """The median absolute deviation, or less where the series has a ceiling, as a heap does."""
+    # For normal noise the two are equal.
+    return float(min(np.median(np.abs(excess)), np.quantile(excess, 0.95) / 2.44))
+
+
 def _runs(times: np.ndarray, is_high: np.ndarray) -> list[np.ndarray]:
     """The indices of each run of high readings. One calm reading does not end a run."""
     high = np.flatnonzero(is_high)
@@ -121,6 +127,14 @@ def _height(excess: np.ndarray) -> float:
     """The second highest reading, so that a spike within a run does not speak for it."""
     ordered = np.sort(excess)
     return float(ordered[-2] if len(ordered) > 2 else ordered.mean())
+
+
+def _core(run: np.ndarray, shares_of_height: np.ndarray) -> np.ndarray:
+    """The run without the lesser blips that happen to lie just before and after it."""
+    raised = run[shares_of_height[run] >= _EDGE_OF_HEIGHT]
+    stretches = np.split(raised, np.flatnonzero(np.diff(raised) > 1) + 1)
+    tall = [at for at, each in enumerate(stretches) if shares_of_height[each].max() >= 0.6]
+    return np.concatenate(stretches[tall[0] : tall[-1] + 1])
 
 
 def _persistence(times: np.ndarray, run: np.ndarray) -> float:

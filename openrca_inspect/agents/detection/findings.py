@@ -27,6 +27,7 @@ class Finding:
     strength: float
     episodes: list[Episode]
     notes: list[str] = field(default_factory=list)
+    has_slow_calls: bool = False
 
     @property
     def bracket(self) -> tuple[int, int]:

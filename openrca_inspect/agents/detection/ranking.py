@@ -72,7 +72,11 @@ def _with_slowdown(
         for each in at_once
         if suspect in topology.within(each.component) or each.component in topology.within(suspect)
     ]
+    # Slowdowns come clearest first, and a lesser one must not rename what is established.
+    if nearby and (episode.strength < _CREDIBLE or nearby[0].has_slow_calls):
+        return findings
     if nearby and not nearby[0].cause.calls:
+        nearby[0].has_slow_calls = True
         nearby[0].support(episode.strength)
         nearby[0].episodes.append(episode)
         return findings
@@ -95,6 +99,7 @@ def _with_slowdown(
     if not nearby and (rival := next((e for e in at_once if e.begins_with(episode.first)), None)):
         finding.discount(_SUSPECT, f"may be waiting for {rival.component}")
 
+    finding.has_slow_calls = True
     merged = [each for each in nearby if each.cause.calls]
     if merged:
         finding.strength = max(finding.strength, merged[0].strength)

@@ -39,7 +39,10 @@ class Reader:
                 continue
             bounds = (since, until) if whole_day else (plan.since, plan.until)
             if self.load is None:
-                yield from _from_csv(path, source, *bounds)
+                try:
+                    yield from _from_csv(path, source, *bounds)
+                except pa.ArrowException as error:
+                    raise ValueError(f"{path} cannot be read as described: {error}") from None
                 continue
             for first in range(*bounds, seconds_each):
                 after = min(first + seconds_each, bounds[1])

@@ -1,0 +1,86 @@
+"""The `detector` solver in a run. test_detection.py tests its analysis."""
+
+import shutil
+
+import pytest
+from inspect_ai.log import resolve_sample_attachments
+
+from openrca_inspect import bank, detector, openrca
+from tests.support import cases_of, command, logs, metrics_of, results, run, score_of
+
+
+def first_case(data, **arguments):
+    task = bank(data_dir=str(data), sandbox="local", num_examples=1, **arguments)
+    return run(task, solver=detector()).samples[0]
+
+
+def images_of(sample):
+    messages = resolve_sample_attachments(sample, "full").messages
+    return [part for each in messages for part in each.content_list if part.type == "image"]
+
+
+@pytest.mark.reference
+@pytest.mark.parametrize("toolkit", [False, True], ids=["csv", "toolkit"])
+def test_the_real_case_gets_its_time_component_and_reason(reference, toolkit):
+    task = bank(data_dir=str(reference / "dataset"), sandbox="local", toolkit=toolkit)
+    (sample,) = run(task, solver=detector(), sample_id="bank-046", log_images=True).samples
+    assert score_of(sample).answer == "2021-03-04 13:46:00 | MG02 | high JVM CPU load"
+    assert score_of(sample).value["strict"] == 1
+    assert "JVM_CPULoad" in results(sample)[1]
+    assert "has no trace/trace_span.csv" in results(sample)[1]
+    assert len(images_of(sample)) == toolkit
+
+
+def test_the_toolkit_changes_neither_the_answer_nor_the_evidence(data):
+    for path in data.glob("Bank/telemetry/*/*/*.csv"):
+        first_row = path.read_bytes().splitlines()[1]
+        with path.open("ab") as file:
+            file.write(first_row + b",extra\n" + first_row.rpartition(b",")[0] + b",\xff\n")
+
+    def outcomes(**arguments):
+        task = openrca(data_dir=str(data), sandbox="local", **arguments)
+        ids = ["bank-000", "telecom-001", "market-1-002"]
+        return {
+            sample.id: (
+                score_of(sample).answer,
+                [line for line in results(sample)[1].splitlines() if not line.startswith("Note:")],
+            )
+            for sample in run(task, solver=detector(), sample_id=ids).samples
+        }
+
+    from_csv = outcomes()
+    assert all(any(line.startswith("*") for line in lines) for _, lines in from_csv.values())
+    assert outcomes(toolkit=True, plots=False) == from_csv
+
+
+@pytest.mark.parametrize("arguments", [{"telemetry": "none"}, {"toolkit": True}], ids=str)
+def test_without_tables_it_guesses_and_says_so(data, arguments):
+    for folder in data.glob("Bank/telemetry/*/*"):
+        if folder.name != "log":
+            shutil.rmtree(folder)
+    for path in data.glob("Bank/telemetry/*/log/*.csv"):
+        path.write_bytes(path.read_bytes().splitlines(keepends=True)[0])
+    sample, failures = first_case(data, **arguments), cases_of(data, "bank")[0].question.failures
+    assert score_of(sample).metadata["outcome"] in {"wrong", "partial", "correct"}
+    assert f"Guessed for lack of evidence: {failures} of {failures}." in sample.output.completion
+
+
+def test_a_failure_of_the_analysis_is_an_error_and_no_guess(data):
+    for path in data.glob("Bank/telemetry/*/metric/metric_container.csv"):
+        path.write_bytes(path.read_bytes().replace(b"kpi_name", b"kpi", 1))
+    sample = first_case(data)
+    assert "The detector failed" in sample.error.message
+    assert "metric_container.csv" in sample.error.message
+    assert "kpi_name" in sample.error.message
+    assert not sample.scores
+
+
+def test_the_demo_prints_marked_scores_and_how_to_view_them():
+    printed = command("openrca", "demo").stdout
+    (log,) = logs("openrca-demo/logs")
+    accuracy = metrics_of(log)["strict"]["accuracy"]
+    assert accuracy >= 0.8
+    assert f"{accuracy:.1%}" in printed
+    assert "GENERATED DATA" in printed
+    assert "view --log-dir openrca-demo/logs" in printed
+    assert all(len(results(sample)) == 3 for sample in log.samples)
