@@ -8,11 +8,12 @@ if TYPE_CHECKING:
     from openrca_inspect.agents.detector import detector
     from openrca_inspect.agents.guess import guess
     from openrca_inspect.agents.rca_agent import rca_agent
+    from openrca_inspect.agents.submission import checked_submit
     from openrca_inspect.errors import OpenRCAError
     from openrca_inspect.sandbox.tools import bash, list_directory, python, telemetry_tools
     from openrca_inspect.scoring.grading import Grade, grade
     from openrca_inspect.scoring.scorer import openrca_score
-    from openrca_inspect.tasks import bank, market, openrca, telecom
+    from openrca_inspect.tasks import bank, custom, market, openrca, telecom
     from openrca_inspect.telemetry.prefetch import pull
 
 # Loaded on first use: the kernel and the pull live in this package and must not import Inspect.
@@ -22,6 +23,8 @@ _MODULE_OF = {
     "analyst": "agents.analyst",
     "bank": "tasks",
     "bash": "sandbox.tools",
+    "checked_submit": "agents.submission",
+    "custom": "tasks",
     "detector": "agents.detector",
     "grade": "scoring.grading",
     "guess": "agents.guess",
@@ -42,6 +45,8 @@ __all__ = [
     "analyst",
     "bank",
     "bash",
+    "checked_submit",
+    "custom",
     "detector",
     "grade",
     "guess",

@@ -5,11 +5,12 @@ from openrca_inspect.agents.detector import detector
 from openrca_inspect.agents.guess import guess
 from openrca_inspect.agents.rca_agent import rca_agent
 from openrca_inspect.scoring.scorer import openrca_score
-from openrca_inspect.tasks import bank, market, openrca, telecom
+from openrca_inspect.tasks import bank, custom, market, openrca, telecom
 
 __all__ = [
     "analyst",
     "bank",
+    "custom",
     "detector",
     "guess",
     "market",

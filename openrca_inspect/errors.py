@@ -15,9 +15,14 @@ class OpenRCAError(ClickException, ValueError):
 
 def unknown_choice(what: str, given: object, choices: Iterable[str]) -> OpenRCAError:
     """An error that lists the valid choices and suggests the nearest."""
+    offered = list(dict.fromkeys(choices))
+    return OpenRCAError(
+        f"Unknown {what} {given!r}.{suggestion(given, offered)} Choose from: {', '.join(offered)}."
+    )
+
+
+def suggestion(given: object, choices: Iterable[str]) -> str:
+    """A sentence, with a space before it, that names the nearest choice if one is near."""
     by_folded = {choice.casefold(): choice for choice in choices}
     nearest = get_close_matches(str(given).casefold(), by_folded, n=1)
-    hint = f" Did you mean {by_folded[nearest[0]]}?" if nearest else ""
-    return OpenRCAError(
-        f"Unknown {what} {given!r}.{hint} Choose from: {', '.join(by_folded.values())}."
-    )
+    return f" Did you mean {by_folded[nearest[0]]}?" if nearest else ""

@@ -1,5 +1,7 @@
 """What a sample's set-up, tools, agent and scorer share. Inspect keeps it in the log."""
 
+from typing import Any
+
 from inspect_ai.util import StoreModel
 from pydantic import Field
 
@@ -14,7 +16,10 @@ class OpenRCA(StoreModel):
     system: str = ""
     host_data_dir: str = ""
     """The folder of questions and labels, which the sandbox does not see."""
+    description: dict[str, Any] | None = None
+    """That of a user's own system."""
     data_dir: str = ""
+    offset: str = ""
     cell_timeout: float = 0
     max_turns: int = 0
     memory_bytes: int = 0

@@ -3,6 +3,7 @@
 from inspect_ai import Task, task
 
 from openrca_inspect.run.builder import build_task
+from openrca_inspect.run.options import OWN
 from openrca_inspect.sandbox.settings import (
     BASE_IMAGE,
     CELL_TIMEOUT,
@@ -25,7 +26,8 @@ def openrca(
     max_turns: int = MAX_TURNS,
     num_examples: int = -1,
     difficulty: Names = None,
-    telemetry: str = "system",
+    split: str = "all",
+    telemetry: str | None = None,
     sandbox: str = "docker",
     docker_image: str = BASE_IMAGE,
     sandbox_data_dir: str = SANDBOX_DATA_DIR,
@@ -47,7 +49,9 @@ def openrca(
         max_turns: Tool-use turns. After the last, the model is asked once for its answer.
         num_examples: The first N cases, or -1 for all.
         difficulty: `easy`, `medium` or `hard`.
-        telemetry: What is pulled and visible: `system` (every day), `day` or `none`.
+        split: `train`, `test` or `all`.
+        telemetry: What is pulled and visible: `system` (every day), `day` or `none`. The default
+            is `system`, or `day` for the `train` split.
         sandbox: `docker`, or `local`, which has no isolation.
         docker_image: The base that the sandbox image is built on.
         sandbox_data_dir: `DATA_DIR` in the Docker sandbox.
@@ -71,7 +75,8 @@ def bank(
     max_turns: int = MAX_TURNS,
     num_examples: int = -1,
     difficulty: Names = None,
-    telemetry: str = "system",
+    split: str = "all",
+    telemetry: str | None = None,
     sandbox: str = "docker",
     docker_image: str = BASE_IMAGE,
     sandbox_data_dir: str = SANDBOX_DATA_DIR,
@@ -96,7 +101,8 @@ def telecom(
     max_turns: int = MAX_TURNS,
     num_examples: int = -1,
     difficulty: Names = None,
-    telemetry: str = "system",
+    split: str = "all",
+    telemetry: str | None = None,
     sandbox: str = "docker",
     docker_image: str = BASE_IMAGE,
     sandbox_data_dir: str = SANDBOX_DATA_DIR,
@@ -122,7 +128,8 @@ def market(
     max_turns: int = MAX_TURNS,
     num_examples: int = -1,
     difficulty: Names = None,
-    telemetry: str = "system",
+    split: str = "all",
+    telemetry: str | None = None,
     sandbox: str = "docker",
     docker_image: str = BASE_IMAGE,
     sandbox_data_dir: str = SANDBOX_DATA_DIR,
@@ -137,3 +144,27 @@ def market(
 ) -> Task:
     """The 148 cases of the online shop, or of `cloudbed` 1 or 2. Otherwise as `openrca`."""
     return build_task("Market", **locals())
+
+
+@task
+def custom(
+    *,
+    data_dir: str | None = None,
+    systems: Names = None,
+    max_turns: int = MAX_TURNS,
+    num_examples: int = -1,
+    difficulty: Names = None,
+    split: str = "all",
+    telemetry: str | None = None,
+    sandbox: str = "docker",
+    docker_image: str = BASE_IMAGE,
+    sandbox_data_dir: str = SANDBOX_DATA_DIR,
+    memory: str = MEMORY,
+    cpus: float = CPUS,
+    cell_timeout: float = CELL_TIMEOUT,
+    toolkit: bool = False,
+    plots: bool = True,
+    system_prompt: str | None = None,
+) -> Task:
+    """Your own system, from the folder `data_dir` with its system.toml. Otherwise as `openrca`."""
+    return build_task(OWN, **locals())

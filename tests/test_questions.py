@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from openrca_inspect.benchmark.cases import Case, read_cases
 from openrca_inspect.benchmark.criteria import TASK_ELEMENTS
-from openrca_inspect.benchmark.questions import query_text, write_questions
+from openrca_inspect.benchmark.questions import query_text, record_text
 from openrca_inspect.benchmark.records import Failure, read_failures
 from openrca_inspect.benchmark.systems import select_systems
 from openrca_inspect.errors import OpenRCAError
@@ -23,7 +23,9 @@ def failure(minute: float, component: str = "MG01", reason: str = "network laten
 
 
 def written(folder: Path, failures: list[Failure], seed: int = 0) -> list[Case]:
-    write_questions(folder / "Bank", failures, seed=seed)
+    (folder / "Bank").mkdir(exist_ok=True)
+    (folder / "Bank/query.csv").write_text(query_text(failures, seed), encoding="utf-8")
+    (folder / "Bank/record.csv").write_text(record_text(failures), encoding="utf-8")
     return read_cases(folder, BANK)
 
 
@@ -91,7 +93,6 @@ def test_the_seed_decides_the_questions():
     assert query_text(failures, 1) == query_text(failures, 1) != query_text(failures, 2)
 
 
-def test_an_overfull_window_is_refused_before_anything_is_written(tmp_path):
-    with pytest.raises(OpenRCAError, match="2021-03-04 00:00 holds 13 failures"):
+def test_an_overfull_window_is_refused(tmp_path):
+    with pytest.raises(OpenRCAError, match="2021-03-04 00:00 holds more than 12 failures"):
         written(tmp_path, [failure(minute) for minute in range(13)])
-    assert not any(tmp_path.iterdir())

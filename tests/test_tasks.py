@@ -39,6 +39,7 @@ def test_the_real_tasks(reference):
             "difficulty": "easy",
             "difficulty_level": 0,
             "day": "2021_03_04",
+            "split": "train",
             "window": "Bank 2021-03-04 13:30",
             "window_start": "2021-03-04T13:30:00+08:00",
             "timezone": "Asia/Shanghai",

@@ -3,7 +3,7 @@
 from inspect_ai.util import store_as
 
 from openrca_inspect.agents.prompting import Workspace, prompt_parts
-from openrca_inspect.benchmark.systems import System, select_systems
+from openrca_inspect.benchmark.systems import Description, System, select_systems
 from openrca_inspect.errors import OpenRCAError
 from openrca_inspect.sample_store import OpenRCA
 
@@ -12,8 +12,10 @@ def current_system() -> System:
     sample = store_as(OpenRCA)
     if not sample.system:
         raise OpenRCAError("OpenRCA's solvers work only within the openrca_inspect tasks.")
-    (system,) = select_systems(sample.system)
-    return system
+    if sample.description is None:
+        return select_systems(sample.system)[0]
+    own = Description.model_validate(sample.description)
+    return next(System(own, each) for each in own.deployments if each.folder == sample.system)
 
 
 def current_prompt_parts() -> dict[str, str]:

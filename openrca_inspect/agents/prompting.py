@@ -7,7 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
-from openrca_inspect.benchmark.systems import DAY_FORMAT, Description, System, Table
+from openrca_inspect.benchmark.systems import Description, System, Table
 from openrca_inspect.errors import OpenRCAError, unknown_choice
 from openrca_inspect.scoring.answers import write_answer
 
@@ -23,6 +23,8 @@ class Workspace(NamedTuple):
     """What a prompt says of the sandbox and the protocol."""
 
     data_dir: str
+    offset: str
+    """That of the case's own half hour, since a zone may have several."""
     telemetry: str
     max_turns: int
     cell_timeout: float
@@ -59,7 +61,7 @@ def prompt_parts(system: System, workspace: Workspace) -> dict[str, str]:
         "about": system.description.about,
         "system": system.name,
         "timezone": system.description.timezone,
-        "offset": _offset(system),
+        "offset": workspace.offset,
         "data_dir": workspace.data_dir,
         "visible": _VISIBLE.get(workspace.telemetry, ""),
         "max_turns": str(workspace.max_turns),
@@ -97,10 +99,9 @@ def _setting(workspace: Workspace) -> str:
     return f"{read_prompt('telemetry')}{toolkit}\n{plots}"
 
 
-def _offset(system: System) -> str:
-    day = datetime.strptime(system.deployment.days[0], DAY_FORMAT).replace(tzinfo=system.zone)
-    offset = f"{day:%z}"
-    return f"UTC{offset[0]}{int(offset[1:3])}:{offset[3:]}".removesuffix(":00")
+def name_offset(time: datetime) -> str:
+    offset = f"{time:%z}"
+    return f"UTC{offset[0]}{int(offset[1:3])}:{offset[3:5]}".removesuffix(":00")
 
 
 def _schema(description: Description) -> str:

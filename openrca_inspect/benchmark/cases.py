@@ -19,6 +19,9 @@ from openrca_inspect.errors import OpenRCAError, unknown_choice
 QUERY_FILE = "query.csv"
 QUERY_COLUMNS = ("task_index", "instruction", "scoring_points")
 LABEL_FILES = (QUERY_FILE, RECORD_FILE)
+SYSTEM_FILE = "system.toml"
+# An optional column of query.csv, for when its rows are not those of record.csv.
+RECORD_ROW = "record_row"
 DIFFICULTIES = ("easy", "medium", "hard")
 
 
@@ -63,7 +66,15 @@ class Case:
 
     @property
     def window(self) -> str:
-        return f"{self.system.name} {self.window_start:%Y-%m-%d %H:%M}"
+        # When clocks go back, a half hour comes twice.
+        again = " (repeated)" if self.window_start.fold else ""
+        return f"{self.system.name} {self.window_start:%Y-%m-%d %H:%M}{again}"
+
+
+def system_folder(data_dir: Path, system: System) -> Path:
+    """Where a system's labels and telemetry are. A user's own may lie beside its description."""
+    is_flat = all((data_dir / name).is_file() for name in (SYSTEM_FILE, RECORD_FILE))
+    return data_dir if is_flat else data_dir / system.name
 
 
 def read_questions(path: Path) -> list[tuple[Row, Question]]:
@@ -73,7 +84,7 @@ def read_questions(path: Path) -> list[tuple[Row, Question]]:
 
 def read_cases(data_dir: Path, system: System) -> list[Case]:
     """A system's cases, after checking that its two files agree row by row."""
-    query_path, record_path = (data_dir / system.name / name for name in LABEL_FILES)
+    query_path, record_path = (system_folder(data_dir, system) / name for name in LABEL_FILES)
     for path in (query_path, record_path):
         if not path.is_file():
             raise OpenRCAError(
@@ -83,10 +94,13 @@ def read_cases(data_dir: Path, system: System) -> list[Case]:
             )
     questions = read_questions(query_path)
     failures = read_failures(record_path, system.zone)
+    if RECORD_ROW in questions[0][0].cells:
+        failures = [failures[_record_row(row, len(failures))] for row, _ in questions]
     if len(questions) != len(failures):
         raise OpenRCAError(
             f"{query_path} has {len(questions)} rows and {record_path} has {len(failures)}. "
-            "Each question needs its failure in the same row. Restore the missing rows."
+            "Each question needs its failure in the same row. Restore the missing rows, or "
+            "write the questions again with `openrca queries`."
         )
     cases = []
     for (query_row, question), (record_row, failure) in zip(questions, failures, strict=True):
@@ -99,11 +113,22 @@ def read_cases(data_dir: Path, system: System) -> list[Case]:
     return cases
 
 
+def _record_row(row: Row, failures: int) -> int:
+    cell = row[RECORD_ROW]
+    if not (cell.isdecimal() and len(cell) < 10 and int(cell) < failures):
+        raise row.error(f"{RECORD_ROW} must be from 0 to {failures - 1}, not {cell!r}.")
+    return int(cell)
+
+
+def read_task_index(row: Row) -> str:
+    if (task_index := row["task_index"].casefold()) not in TASK_ELEMENTS:
+        raise row.error(unknown_choice("task_index", row["task_index"], TASK_ELEMENTS).message)
+    return task_index
+
+
 def _question(row: Row) -> Question:
-    task_index = row["task_index"].casefold()
+    task_index = read_task_index(row)
     try:
-        if task_index not in TASK_ELEMENTS:
-            raise unknown_choice("task_index", row["task_index"], TASK_ELEMENTS)
         criteria = parse_criteria(row["scoring_points"])
     except OpenRCAError as error:
         raise row.error(error.message) from None

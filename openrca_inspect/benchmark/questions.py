@@ -2,21 +2,21 @@
 
 import csv
 import io
+import math
 import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from pathlib import Path
 
-from openrca_inspect.benchmark.cases import QUERY_COLUMNS, QUERY_FILE
+from openrca_inspect.benchmark.cases import QUERY_COLUMNS, RECORD_ROW, Question
 from openrca_inspect.benchmark.criteria import (
     MAX_FAILURES,
     TASK_ELEMENTS,
     TIME_FORMAT,
     WORDING,
     Element,
+    parse_criteria,
 )
-from openrca_inspect.benchmark.records import RECORD_COLUMNS, RECORD_FILE, WINDOW, Failure
+from openrca_inspect.benchmark.records import RECORD_COLUMNS, WINDOW, Failure
 from openrca_inspect.errors import OpenRCAError
 
 _OPENINGS = (
@@ -41,42 +41,59 @@ class RecordStyle:
     blank_last_line: bool = False
 
 
-def write_questions(folder: Path, failures: Sequence[Failure], *, seed: int = 0) -> None:
-    """Write `folder`/query.csv and `folder`/record.csv, with one row in each per failure."""
-    texts = {QUERY_FILE: query_text(failures, seed), RECORD_FILE: record_text(failures)}
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, text in texts.items():
-        (folder / name).write_text(text, encoding="utf-8", newline="")
+def seeded_tasks(count: int, seed: int | str) -> list[str]:
+    """Task types for that many failures. Every seven use each type once, in a seeded order."""
+    chance = random.Random(seed)
+    rounds = range(math.ceil(count / len(TASK_ELEMENTS)))
+    tasks = [task for _ in rounds for task in chance.sample([*TASK_ELEMENTS], len(TASK_ELEMENTS))]
+    return tasks[:count]
 
 
-def query_text(failures: Sequence[Failure], seed: int | str = 0) -> str:
-    """A query.csv whose row N asks about the whole half hour of failure N.
+def every_task(failures: Sequence[Failure]) -> list[tuple[int, str]]:
+    """Each task type for the first failure of each half hour, whose questions cover the others."""
+    firsts: dict[float, int] = {}
+    for row, failure in enumerate(failures):
+        firsts.setdefault(failure.window_start.timestamp(), row)
+    return [(row, task) for row in firsts.values() for task in TASK_ELEMENTS]
 
-    Every seven rows use each task type once, in an order that the seed decides.
+
+def make_questions(failures: Sequence[Failure], asked: Iterable[tuple[int, str]]) -> list[Question]:
+    """For each failure's row and task type, a question about that failure's whole half hour.
 
     Raises:
         OpenRCAError: If a half hour holds more failures than one question can.
     """
-    windows: dict[datetime, list[Failure]] = {}
+    # By timestamp, because a half hour on the clock comes twice when clocks go back.
+    windows: dict[float, list[Failure]] = {}
     for failure in failures:
-        windows.setdefault(failure.window_start, []).append(failure)
-    for start, together in windows.items():
+        together = windows.setdefault(failure.window_start.timestamp(), [])
+        together.append(failure)
         if len(together) > MAX_FAILURES:
             raise OpenRCAError(
-                f"The half hour from {start:%Y-%m-%d %H:%M} holds {len(together)} failures, and a "
-                f"question can hold at most {MAX_FAILURES}. Remove some."
+                f"The half hour from {failure.window_start:%Y-%m-%d %H:%M} holds more than "
+                f"{MAX_FAILURES} failures, which is the most for one question. Remove some."
             )
+    questions = []
+    for number, (row, task) in enumerate(asked):
+        together, elements = windows[failures[row].window_start.timestamp()], TASK_ELEMENTS[task]
+        instruction = _instruction(_OPENINGS[number % len(_OPENINGS)], together, elements)
+        points = _scoring_points(together, elements)
+        questions.append(Question(number, task, instruction, points, parse_criteria(points)))
+    return questions
 
-    chance = random.Random(seed)
-    unused: list[str] = []
-    rows: list[Sequence[str]] = [QUERY_COLUMNS]
-    for failure in failures:
-        unused = unused or chance.sample(list(TASK_ELEMENTS), len(TASK_ELEMENTS))
-        task_index = unused.pop()
-        together, elements = windows[failure.window_start], TASK_ELEMENTS[task_index]
-        instruction = _instruction(chance.choice(_OPENINGS), together, elements)
-        rows.append((task_index, instruction, _scoring_points(together, elements)))
-    return _csv_text(rows, "\n")
+
+def query_text(
+    failures: Sequence[Failure],
+    seed: int | str = 0,
+    asked: Sequence[tuple[int, str]] | None = None,
+) -> str:
+    """A query.csv. Unless `asked` says otherwise, row N has a seeded task about failure N."""
+    asked = asked or list(enumerate(seeded_tasks(len(failures), seed)))
+    rows: list[Sequence[str]] = [(*QUERY_COLUMNS, RECORD_ROW)]
+    for (row, _), each in zip(asked, make_questions(failures, asked), strict=True):
+        rows.append((each.task_index, each.instruction, each.scoring_points, str(row)))
+    is_row_by_row = [row for row, _ in asked] == list(range(len(failures)))
+    return _csv_text((row[:-1] for row in rows) if is_row_by_row else rows, "\n")
 
 
 def record_text(failures: Iterable[Failure], style: RecordStyle | None = None) -> str:

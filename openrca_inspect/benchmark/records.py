@@ -15,6 +15,7 @@ RECORD_FILE = "record.csv"
 RECORD_COLUMNS = ("level", "component", "reason", "timestamp", "datetime")
 WINDOW = timedelta(minutes=30)
 
+_MILLISECONDS = re.compile(r"(\d{10})\d{3}")
 # Whole seconds, perhaps with a spreadsheet's digit groups and zero decimals.
 _EXACT_SECONDS = re.compile(r"(\d{9,10}|\d{1,3}(?:\D\d{3}){2,3})(?:[.,]0+)?")
 # A spreadsheet rounds a long number to this form, which loses the time.
@@ -56,10 +57,10 @@ def _time(row: Row, zone: ZoneInfo) -> datetime:
     """The timestamp, checked against the datetime, which stands in if the timestamp is lost."""
     stamp, written = row["timestamp"], row["datetime"]
     readings = read_dates(written, zone)
-    if exact := _EXACT_SECONDS.fullmatch(stamp):
+    if exact := _EXACT_SECONDS.fullmatch(stamp) or _MILLISECONDS.fullmatch(stamp):
         time = datetime.fromtimestamp(int(re.sub(r"\D", "", exact[1])), zone)
         # Spreadsheets drop the seconds from a datetime.
-        if readings and all(abs(time - each) >= timedelta(minutes=1) for each in readings):
+        if readings and all(abs(time.timestamp() - each.timestamp()) >= 60 for each in readings):
             raise row.error(
                 f"the timestamp {stamp} is {time:{TIME_FORMAT}} in {zone}, but the datetime is "
                 f"{written!r}. Correct one of them."
@@ -69,6 +70,11 @@ def _time(row: Row, zone: ZoneInfo) -> datetime:
         raise row.error(f"the timestamp {stamp!r} is not whole Unix seconds, such as 1614841020.")
     if len(readings) != 1:
         problem = "could be month first or day first" if readings else "is not a date and time"
+        if len(set(readings)) == 1:
+            raise row.error(
+                f"the clocks of {zone} change at {written!r}. Give the timestamp, or add the "
+                f"offset, as in {readings[0]:{TIME_FORMAT}%z}."
+            )
         raise row.error(
             f"the timestamp {stamp!r} is empty or was rounded by a spreadsheet, and the datetime "
             f"{written!r} {problem}. Write the datetime as YYYY-MM-DD HH:MM:SS."

@@ -23,7 +23,8 @@ _LOCAL_WORDS = r"(?:local|beijing|china standard)(?: time)?"
 def read_dates(text: str, zone: ZoneInfo) -> list[datetime]:
     """The instants that the text can mean, in `zone`: two where day and month could be swapped.
 
-    Text without a full date, or without exactly one time of day, means none.
+    A time that the clock shows twice, as it goes back, is two as well. Text without a full date,
+    or without exactly one time of day, means none.
     """
     parts = _DATE_AROUND_CLOCK.fullmatch(text) if len(text) <= _MAX_LENGTH else None
     if parts is None:
@@ -36,9 +37,13 @@ def read_dates(text: str, zone: ZoneInfo) -> list[datetime]:
     day_first = [False] if re.match(r"\W*\d{4}", plain) else [False, True]
     try:
         readings = {_parse_whole(plain, order) for order in day_first}
-        return sorted(
-            each.replace(tzinfo=written_zone).astimezone(zone) for each in readings if each
+        instants = (
+            each.replace(tzinfo=written_zone, fold=fold).astimezone(zone)
+            for each in sorted(filter(None, readings))
+            for fold in (1, 0)
         )
+        # By timestamp, because two times of one zone are equal whenever their clocks agree.
+        return [each for _, each in sorted({each.timestamp(): each for each in instants}.items())]
     except (ValueError, OverflowError):
         return []
 

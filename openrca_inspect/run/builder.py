@@ -13,10 +13,12 @@ from inspect_ai.util import SandboxEnvironmentSpec
 
 from openrca_inspect.agents.analyst import analyst
 from openrca_inspect.agents.prompting import fill, prompt_parts
-from openrca_inspect.benchmark.cases import QUERY_FILE, Case, read_cases
+from openrca_inspect.benchmark.cases import Case, read_cases
+from openrca_inspect.benchmark.splits import check_split, side_of
 from openrca_inspect.errors import OpenRCAError
 from openrca_inspect.run.options import Options, read_options
-from openrca_inspect.run.preparation import Run, prepare_case
+from openrca_inspect.run.own_data import query_bytes, read_own_cases
+from openrca_inspect.run.preparation import Run, prepare_case, prompt_key
 from openrca_inspect.run.viewer import viewer_config
 from openrca_inspect.sandbox.compose import compose_file
 from openrca_inspect.sandbox.engine import (
@@ -38,13 +40,13 @@ _GAPS_SHOWN = 5
 
 
 def build_task(family: str | None, **arguments: Any) -> Task:
-    """The task for one family of systems, such as Market, or for all if it is `None`."""
+    """The task for one family of systems, such as Market, for all (`None`), or for `OWN`."""
     options = read_options(family, arguments)
     source = open_source(options.data_dir, options.systems, options.dataset, options.revision)
-    cases = _choose_cases(options, source)
+    cases = _choose_cases(options)
     prompts = {
-        system.name: fill(options.prompt_template, prompt_parts(system, options.workspace))
-        for system in options.systems
+        key: fill(options.prompt_template, prompt_parts(case.system, options.workspace(case)))
+        for key, case in {prompt_key(case): case for case in cases}.items()
     }
     gaps = _find_gaps(options, source, cases)
     sandboxes = _sandboxes(options, source, cases)
@@ -55,7 +57,8 @@ def build_task(family: str | None, **arguments: Any) -> Task:
     return Task(
         dataset=MemoryDataset(
             [_sample(case, sandboxes[case.id]) for case in cases],
-            name="OpenRCA (generated data)" if source.is_generated else "OpenRCA",
+            name=(options.systems[0].description.name if options.is_own else "OpenRCA")
+            + " (generated data)" * source.is_generated,
         ),
         setup=prepare_case(Run(options, source, cases), prompts),
         solver=analyst(),
@@ -69,17 +72,24 @@ def build_task(family: str | None, **arguments: Any) -> Task:
     )
 
 
-def _choose_cases(options: Options, source: Source) -> list[Case]:
+def _choose_cases(options: Options) -> list[Case]:
+    check_split(options.split, options.systems)
+    if (options.split, options.telemetry) == ("train", "system"):
+        logger.warning(
+            "With telemetry=system, a training sandbox holds the test days too. Use telemetry=day."
+        )
+    read = read_own_cases if options.is_own else read_cases
     cases = [
         case
         for system in options.systems
-        for case in read_cases(source.root, system)
+        for case in read(options.data_dir, system)
         if case.question.difficulty in options.difficulties
+        and options.split in {"all", side_of(case)}
     ]
     chosen = cases if options.num_examples == -1 else cases[: options.num_examples]
     if not chosen:
         raise OpenRCAError(
-            "No case is left to run. Widen systems or difficulty, or raise num_examples "
+            "No case is left to run. Widen systems, difficulty or split, or raise num_examples "
             "(-1 is all)."
         )
     return chosen
@@ -99,6 +109,7 @@ def _sample(case: Case, sandbox: SandboxEnvironmentSpec) -> Sample:
             "difficulty": question.difficulty,
             "difficulty_level": question.difficulty_level,
             "day": case.day,
+            "split": side_of(case),
             "window": case.window,
             "window_start": case.window_start.isoformat(),
             "timezone": case.system.description.timezone,
@@ -175,14 +186,14 @@ def _check_engine(image: Image, cpus: float, data_dir: Path) -> bool:
 def _provenance(options: Options, source: Source, gaps: list[str]) -> dict[str, Any]:
     settings = options.sandbox
     in_docker = settings.kind == "docker"
-    return {
+    own = options.systems[0].description.model_dump(mode="json") if options.is_own else None
+    return ({"description": own} if own else {}) | {
         "data": {
             **source.provenance(),
             "partial": bool(gaps),
             "gaps": gaps,
             "questions_sha256": {
-                system.name: _sha256((source.root / system.name / QUERY_FILE).read_bytes())
-                for system in options.systems
+                system.name: _sha256(query_bytes(source.root, system)) for system in options.systems
             },
         },
         "protocol": {

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from openrca_inspect.benchmark.cases import read_cases
-from openrca_inspect.benchmark.systems import System, select_systems
+from openrca_inspect.benchmark.cases import SYSTEM_FILE, read_cases, system_folder
+from openrca_inspect.benchmark.own_system import systems_in
+from openrca_inspect.benchmark.systems import System
 from openrca_inspect.errors import OpenRCAError
+from openrca_inspect.run.own_data import read_own_cases
 from openrca_inspect.sandbox import engine
 from openrca_inspect.sandbox.image import sandbox_image
 from openrca_inspect.sandbox.settings import parse_memory, parse_positive
@@ -47,7 +49,7 @@ def check_docker(
 
 
 def check_data(data_dir: str | None, systems: Iterable[str] | None) -> Iterator[Finding]:
-    root, chosen = find_data_dir(data_dir, DATASET, REVISION), select_systems(systems)
+    root, chosen = systems_in(find_data_dir(data_dir, DATASET, REVISION), systems)
     is_cache = Cache.can_use(root)
     if is_cache:
         disk = next(folder for folder in (root, *root.parents) if folder.exists())
@@ -61,7 +63,7 @@ def check_data(data_dir: str | None, systems: Iterable[str] | None) -> Iterator[
             yield _in_cache(Cache(root), system) if is_cache else _in_folder(root, system)
         except OpenRCAError as error:
             # Having only some systems is fine, unless they were asked for.
-            is_optional = systems is None and not (root / system.name).exists()
+            is_optional = systems is None and not system_folder(root, system).exists()
             if is_optional and any((root / other.name).exists() for other in chosen):
                 yield Finding("warning", f"{system.name} is not in the folder")
             else:
@@ -80,7 +82,8 @@ def _in_cache(cache: Cache, system: System) -> Finding:
 
 def _in_folder(root: Path, system: System) -> Finding:
     source = open_source(root, [system], DATASET, REVISION)
-    cases = read_cases(root, system)
+    is_own = (root / SYSTEM_FILE).exists()
+    cases = (read_own_cases if is_own else read_cases)(root, system)
     gaps = source.gaps(system, {case.day for case in cases}, every_day=True)
     if not gaps:
         return Finding("ok", f"{system.name}: {len(cases)} cases, with all their telemetry")

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from openrca_inspect.agents.prompting import Workspace, read_prompt, read_user_prompt
-from openrca_inspect.benchmark.cases import DIFFICULTIES, Case
+from openrca_inspect.agents.prompting import Workspace, name_offset, read_prompt, read_user_prompt
+from openrca_inspect.benchmark.cases import DIFFICULTIES, SYSTEM_FILE, Case
+from openrca_inspect.benchmark.own_system import find_own_root, select_own_systems
+from openrca_inspect.benchmark.splits import SPLITS
 from openrca_inspect.benchmark.systems import System, as_list, select_systems
 from openrca_inspect.errors import OpenRCAError, unknown_choice
 from openrca_inspect.sandbox.settings import (
@@ -16,30 +18,34 @@ from openrca_inspect.sandbox.settings import (
     parse_positive,
 )
 from openrca_inspect.telemetry.cache import Scope
-from openrca_inspect.telemetry.source import find_data_dir
+from openrca_inspect.telemetry.source import DATASET, REVISION, find_data_dir
 
+OWN = "custom"
 _DIFFICULTY_NAMES = {"middle": ["medium"], "all": list(DIFFICULTIES)}
 
 
 @dataclass(frozen=True)
 class Options:
     systems: list[System]
+    is_own: bool
+    """Whether the systems are those of a user's system.toml."""
     data_dir: Path
     dataset: str
     revision: str
     max_turns: int
     num_examples: int
     difficulties: list[str]
+    split: str
     telemetry: str
     sandbox: SandboxSettings
     prompt_template: str
     plots: bool
 
-    @property
-    def workspace(self) -> Workspace:
+    def workspace(self, case: Case) -> Workspace:
         sandbox = self.sandbox
         return Workspace(
             data_dir="a temporary folder" if sandbox.kind == "local" else sandbox.data_dir,
+            offset=name_offset(case.window_start),
             telemetry=self.telemetry,
             max_turns=self.max_turns,
             cell_timeout=sandbox.cell_timeout,
@@ -56,19 +62,32 @@ class Options:
 
 
 def read_options(family: str | None, given: dict[str, Any]) -> Options:
-    """The options of a task that covers one family of systems, such as Market, or all."""
-    dataset, revision = str(given["dataset"]), str(given["revision"])
+    """The options of a task that covers one family of systems, such as Market, all or OWN."""
+    dataset, revision = str(given.get("dataset", DATASET)), str(given.get("revision", REVISION))
+    data_dir = find_data_dir(_text(given["data_dir"]), dataset, revision)
+    if family == OWN:
+        data_dir, systems = _own_systems(data_dir, given["systems"])
+    elif (data_dir / SYSTEM_FILE).exists():
+        raise OpenRCAError(f"{data_dir} holds a {SYSTEM_FILE}. Run openrca_inspect/custom on it.")
+    else:
+        systems = _systems(family, given["systems"], given.get("cloudbed"))
+    split = _one_of("split", given["split"] or "all", SPLITS)
+    # The other days' files would show a training run the failures of the test cases.
+    usual = "day" if split == "train" else "system"
+    telemetry = usual if given["telemetry"] is None else given["telemetry"]
     prompt_file = given["system_prompt"]
     toolkit = _yes_or_no("toolkit", given["toolkit"])
     return Options(
-        systems=_systems(family, given["systems"], given.get("cloudbed")),
-        data_dir=find_data_dir(_text(given["data_dir"]), dataset, revision),
+        systems=systems,
+        is_own=family == OWN,
+        data_dir=data_dir,
         dataset=dataset,
         revision=revision,
         max_turns=_whole_number("max_turns", given["max_turns"], lowest=0),
         num_examples=_whole_number("num_examples", given["num_examples"], lowest=-1),
         difficulties=_difficulties(given["difficulty"]),
-        telemetry=_one_of("telemetry", given["telemetry"] or "none", ("system", "day", "none")),
+        split=split,
+        telemetry=_one_of("telemetry", telemetry, ("system", "day", "none")),
         sandbox=SandboxSettings(
             kind=_one_of("sandbox", given["sandbox"], ("docker", "local")),
             base_image=str(given["docker_image"]),
@@ -88,6 +107,16 @@ def read_options(family: str | None, given: dict[str, Any]) -> Options:
 def _text(value: object) -> str:
     """A path, which Inspect turns into a list if it holds a comma."""
     return ",".join(map(str, value)) if isinstance(value, list) else str(value or "")
+
+
+def _own_systems(data_dir: Path, names: Any) -> tuple[Path, list[System]]:
+    root = find_own_root(data_dir)
+    if root is None:
+        raise OpenRCAError(
+            f"{data_dir} has no {SYSTEM_FILE}. Pass -T data_dir=DIR with the folder that has it, "
+            "or draft one with `openrca queries DIR --draft --timezone ZONE`."
+        )
+    return root, select_own_systems(root, names)
 
 
 def _systems(family: str | None, names: Any, cloudbed: object) -> list[System]:

@@ -40,13 +40,17 @@ class Run:
         self.cases = {case.id: case for case in cases}
 
 
+def prompt_key(case: Case) -> str:
+    return f"{case.system.name} {case.window_start:%z}"
+
+
 @solver
 def prepare_case(run: Run, prompts: dict[str, str]) -> Solver:
     """Check the sandbox before the first model call, so that our faults are never scored.
 
     Args:
         run: The task's options, data and cases.
-        prompts: The system prompt of each system.
+        prompts: The system prompts, by `prompt_key`.
     """
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
@@ -60,11 +64,13 @@ def prepare_case(run: Run, prompts: dict[str, str]) -> Solver:
         copies = await _require_copies(run, case, scope) if scope and settings.toolkit else {}
 
         sample.system, sample.host_data_dir = case.system.name, str(run.source.root)
+        if run.options.is_own:
+            sample.description = case.system.description.model_dump(mode="json")
         sample.failures = case.question.failures
         sample.asked = list(TASK_ELEMENTS[case.question.task_index])
         if run.options.prompt_template != read_prompt("system"):
             sample.own_prompt = run.options.prompt_template
-        for name, value in run.options.workspace._asdict().items():
+        for name, value in run.options.workspace(case)._asdict().items():
             setattr(sample, name, value)
         if settings.kind == "local":
             sample.client, sample.data_dir = await start_local_kernel(
@@ -87,7 +93,7 @@ def prepare_case(run: Run, prompts: dict[str, str]) -> Solver:
                 await _require_docker()
             raise
 
-        state.messages.insert(0, ChatMessageSystem(content=prompts[case.system.name]))
+        state.messages.insert(0, ChatMessageSystem(content=prompts[prompt_key(case)]))
         state.tools = telemetry_tools()
         sample.setup_pending = False
         return state

@@ -81,7 +81,7 @@ def _telemetry_mounts(source: Source, scope: Scope | None, data_dir: str) -> lis
         return [{"type": "tmpfs", "target": _literal(data_dir), "read_only": True}]
     # The folder that a Hugging Face snapshot's links point into holds the labels too.
     paths = source.sizes(scope) if source.surveys[scope.system].has_links else [scope.folder]
-    return [_read_only((source.root / path).resolve(), f"{data_dir}/{path}") for path in paths]
+    return [_read_only(source.locate(path).resolve(), f"{data_dir}/{path}") for path in paths]
 
 
 def _lend_credentials(service: dict[str, Any]) -> None:

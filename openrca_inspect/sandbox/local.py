@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from inspect_ai.util import sandbox
@@ -24,11 +24,11 @@ async def start_local_kernel(
 ) -> tuple[list[str], str]:
     """Link the files into a data folder with no labels. Returns the client's command and it."""
     folder = Path((await sandbox().exec(["pwd"])).stdout.rstrip("\n"))
-    data_dir = _link(source.root, files, folder / "data")
+    data_dir = _link(source.locate, files, folder / "data")
     variables = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     variables |= {"DATA_DIR": str(data_dir), "IPYTHONDIR": str(folder / "ipython"), "TZ": "UTC"}
     if settings.toolkit:
-        columnar_dir = _link(columnar_folder(source), copies, folder / "columnar")
+        columnar_dir = _link(columnar_folder(source).joinpath, copies, folder / "columnar")
         variables |= toolkit_variables(columnar_dir, settings.memory_bytes)
     server = [sys.executable, "-Pm", "openrca_inspect.kernel.server", _SOCKET, "work"]
     started = await sandbox().exec(
@@ -43,9 +43,9 @@ async def start_local_kernel(
     return [sys.executable, "-IS", str(PACKAGE / "kernel" / "client.py"), _SOCKET], str(data_dir)
 
 
-def _link(root: Path, files: Iterable[str], folder: Path) -> Path:
+def _link(locate: Callable[[str], Path], files: Iterable[str], folder: Path) -> Path:
     folder.mkdir()
     for name in files:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).symlink_to(root / name)
+        (folder / name).symlink_to(locate(name))
     return folder

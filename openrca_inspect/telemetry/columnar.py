@@ -21,10 +21,10 @@ FORMAT = 1
 class Copy:
     """One file's copy: a Parquet file, and a summary that is written last and vouches for it."""
 
-    data_dir: str
+    source: str
     folder: str
     path: str
-    """The CSV file's path within `data_dir`."""
+    """The CSV file's path within the sandbox's data folder."""
     day: str
     timezone: str
     time_column: str
@@ -32,7 +32,7 @@ class Copy:
 
     @property
     def csv(self) -> Path:
-        return Path(self.data_dir, self.path)
+        return Path(self.source)
 
     @property
     def parquet(self) -> Path:
@@ -82,7 +82,7 @@ def copies_of(source: Source, system: System, scope: Scope) -> list[Copy]:
         day, _, name = path.removeprefix(top).partition("/")
         if table := tables.get(name):
             reading = system.zone.key, table.time_column, [*table.numbers]
-            copies.append(Copy(str(source.root), folder, path, day, *reading))
+            copies.append(Copy(str(source.locate(path)), folder, path, day, *reading))
     return copies
 
 

@@ -1,7 +1,6 @@
 """Reading a telemetry file in batches of text, with each row's time and a note of its defects."""
 
 import codecs
-import csv
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -13,6 +12,7 @@ import pyarrow.csv
 from openrca_inspect.errors import OpenRCAError
 from openrca_inspect.kernel.toolkit.instants import to_microseconds
 from openrca_inspect.telemetry.columnar import Copy
+from openrca_inspect.telemetry.headers import read_header
 
 # Also the longest row that can be read.
 BLOCK_BYTES = 4 * 2**20
@@ -44,7 +44,7 @@ class CsvBatches:
 
     def __init__(self, copy: Copy) -> None:
         self._copy = copy
-        self.names = _read_header(copy)
+        self.names = _column_names(copy)
         self.defects = Defects()
         numeric = {copy.time_column, *copy.numbers}
         self.types = {
@@ -126,9 +126,8 @@ def _casts(text: pa.Array, kind: pa.DataType) -> bool:
     return True
 
 
-def _read_header(copy: Copy) -> list[str]:
-    with copy.csv.open(encoding="utf-8-sig", errors="backslashreplace") as file:
-        names = next(filter(None, csv.reader(file.read(2**16).split("\n"))), [])
+def _column_names(copy: Copy) -> list[str]:
+    names = read_header(copy.csv)
     if copy.time_column not in names or len(set(names)) < len(names):
         raise OpenRCAError(
             f"The first line of {copy.csv} must name each column once, `{copy.time_column}` among "

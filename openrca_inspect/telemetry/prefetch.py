@@ -16,7 +16,8 @@ from rich.progress import (
     TransferSpeedColumn,
 )
 
-from openrca_inspect.benchmark.systems import System, as_list, select_systems
+from openrca_inspect.benchmark.own_system import systems_in
+from openrca_inspect.benchmark.systems import System, as_list
 from openrca_inspect.errors import OpenRCAError, unknown_choice
 from openrca_inspect.sizes import format_size
 from openrca_inspect.telemetry.cache import Cache, Scope
@@ -57,8 +58,7 @@ def pull(
     Raises:
         OpenRCAError: If the folder is the user's own, or the pull fails.
     """
-    chosen = select_systems(systems)
-    root = find_data_dir(data_dir, dataset, revision)
+    root, chosen = systems_in(find_data_dir(data_dir, dataset, revision), systems)
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     if Cache.can_use(root):
         for system in chosen:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from openrca_inspect.benchmark.cases import system_folder
 from openrca_inspect.benchmark.systems import System
 from openrca_inspect.errors import OpenRCAError
 from openrca_inspect.telemetry.cache import Cache, Scope
@@ -48,6 +49,11 @@ class Source:
     @property
     def is_generated(self) -> bool:
         return (self.root / GENERATED_MARKER).exists()
+
+    def locate(self, path: str) -> Path:
+        """Where a path within the sandbox's data folder lies on the host."""
+        system = next(name for name in self.surveys if path.startswith(f"{name}/telemetry"))
+        return self.surveys[system].folder / path.removeprefix(f"{system}/")
 
     def sizes(self, scope: Scope) -> dict[str, int]:
         """The files that a sandbox with this scope is to see, once any pull is done."""
@@ -97,4 +103,5 @@ def open_source(root: Path, systems: Sequence[System], dataset: str, revision: s
     if cache:
         for system in systems:
             pull_questions(cache, system.name, dataset, revision)
-    return Source(root, cache, {system.name: survey(root, system.name) for system in systems})
+    surveys = {each.name: survey(system_folder(root, each), each) for each in systems}
+    return Source(root, cache, surveys)

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from openrca_inspect.benchmark.cases import LABEL_FILES
+from openrca_inspect.benchmark.systems import System
 from openrca_inspect.errors import OpenRCAError
-from openrca_inspect.telemetry.cache import Scope
 
 _MAX_DEPTH = 8
 _LABEL_NAME = re.compile(r"(?:query|record)(?![a-z])", re.IGNORECASE)
@@ -23,19 +24,21 @@ _LFS_POINTER = b"version https://git-lfs"
 class Survey:
     """A system's telemetry on the host."""
 
+    folder: Path
     sizes: dict[str, int]
-    """Each file that has content, by its path within the data folder."""
+    """Each file that has content, by its path within the sandbox's data folder."""
     has_links: bool
     """Links would dangle in a container, so such files are mounted one by one."""
 
 
-def survey(root: Path, system: str) -> Survey:
-    """Look through a system's telemetry.
+def survey(folder: Path, system: System) -> Survey:
+    """Look through the telemetry in a system's folder.
 
     Raises:
         OpenRCAError: If a label file lies in it, or it cannot be read.
     """
-    top = root / Scope(system).folder
+    top = folder / "telemetry"
+    tables = {f"{table.name}.csv" for table in system.description.tables}
     sizes, has_links = {}, False
     try:
         for path in _walk(top, _MAX_DEPTH) if top.is_dir() else []:
@@ -44,16 +47,17 @@ def survey(root: Path, system: str) -> Survey:
                 continue
             with path.open("rb") as file:
                 header = file.readline(1000)
-            if _LABEL_NAME.match(path.name) or _LABEL_HEADER.search(header):
+            is_table = path.name in tables and path.name.casefold() not in LABEL_FILES
+            if (_LABEL_NAME.match(path.name) and not is_table) or _LABEL_HEADER.search(header):
                 raise OpenRCAError(
                     f"{path} looks like a label file, and the model can read all of {top}. "
                     "Move it out of the telemetry folder."
                 )
             if header and not header.startswith(_LFS_POINTER) and path.name[0] != ".":
-                sizes[path.relative_to(root).as_posix()] = path.stat().st_size
+                sizes[f"{system.name}/{path.relative_to(folder).as_posix()}"] = path.stat().st_size
     except OSError as error:
         raise OpenRCAError(f"Cannot read {error.filename}: {error.strerror}.") from None
-    return Survey(sizes, has_links)
+    return Survey(folder, sizes, has_links)
 
 
 def _walk(folder: Path, depth: int) -> Iterator[Path]:

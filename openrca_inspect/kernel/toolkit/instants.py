@@ -29,8 +29,8 @@ def read_window(start: Any, end: Any, zone: ZoneInfo) -> tuple[float, float]:
     first = -np.inf if start is None else _microseconds(start, zone)
     if start is not None and isinstance(end, str) and _CLOCK_ALONE.fullmatch(end):
         day = as_datetime(first, zone).date()
-        ends = (_microseconds(f"{day + timedelta(later)} {end}", zone) for later in (0, 1))
-        return first, next(each for each in ends if each > first)
+        ends = (each for n in (0, 1) for each in _read_text(f"{day + timedelta(n)} {end}", zone))
+        end = next((each for each in ends if each.timestamp() * 1e6 > first), end)
     last = np.inf if end is None else _microseconds(end, zone)
     if last <= first:
         raise ValueError(
@@ -58,11 +58,14 @@ def _microseconds(given: Any, zone: ZoneInfo) -> float:
         times = _read_text(str(given), zone) if isinstance(given, str | date) else []
         readings = [round(time.timestamp() * 1e6) for time in times]
     if len(readings) != 1:
-        raise ValueError(f"Cannot read {given!r} as one time. Write 'YYYY-MM-DD HH:MM' in {zone}.")
+        raise ValueError(
+            f"Cannot read {given!r} as one time. Write 'YYYY-MM-DD HH:MM' in {zone}. In the hour "
+            "in which its clocks change, add the offset: 'YYYY-MM-DD HH:MM-04:00'."
+        )
     return float(readings[0])
 
 
 def _read_text(text: str, zone: ZoneInfo) -> list[datetime]:
     text, days_later = _END_OF_DAY.subn("00", text.strip(), count=1)
     times = read_dates(text if ":" in text else f"{text} 00:00", zone)
-    return [time + timedelta(days_later) for time in times]
+    return [time + timedelta(1) for time in times] if days_later else times

@@ -1,0 +1,24 @@
+"""The train and test splits. They divide days, because a day's files hold all its failures."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from openrca_inspect.benchmark.cases import Case
+from openrca_inspect.benchmark.systems import System
+from openrca_inspect.errors import OpenRCAError
+
+Side = Literal["train", "test"]
+SPLITS = ("all", "train", "test")
+
+
+def side_of(case: Case) -> Side:
+    return "test" if case.day in getattr(case.system.deployment, "test_days", ()) else "train"
+
+
+def check_split(split: str, systems: Iterable[System]) -> None:
+    for system in systems:
+        if split != "all" and not getattr(system.deployment, "test_days", ()):
+            raise OpenRCAError(
+                f"{system.name} has no split. Name its test days in its description, under "
+                '[[deployments]]: test_days = ["YYYY_MM_DD"].'
+            )
