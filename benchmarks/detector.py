@@ -66,7 +66,7 @@ def main() -> None:
     answers, cpu = [], []
     for name, toolkit in (("CSV", False), ("toolkit", True)):
         samples = measure(arguments, toolkit)
-        scores = [score for sample in samples for score in sample.scores.values()]
+        scores = [sample.scores["openrca_score"] for sample in samples]
         costs = [sample.metadata["cost"] for sample in samples]
         answers.append([score.answer for score in scores])
         cpu.append(statistics.median(each["cpu"] for each in costs))

@@ -117,8 +117,7 @@ def results(sample):
 
 
 def score_of(sample):
-    (score,) = sample.scores.values()
-    return score
+    return sample.scores["openrca_score"]
 
 
 def metrics_of(log):

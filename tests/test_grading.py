@@ -13,6 +13,7 @@ from openrca_inspect import OpenRCAError, grade
 from openrca_inspect.benchmark.criteria import WORDING
 from openrca_inspect.scoring.answers import KEYS, write_answer
 from openrca_inspect.scoring.grading import outcome
+from openrca_inspect.scoring.verdict import judge
 from tests.support import cases_of
 
 FIRST = {"time": "2024-05-06 09:10:00", "component": "web01", "reason": "disk I/O"}
@@ -190,6 +191,32 @@ def test_outcome(answer, why):
     assert outcome(*(grade(answer, points(FIRST), each) for each in (False, True))) == why
 
 
+def test_the_tolerant_reading_is_shown_unless_the_official_one_scores_higher():
+    extra_key = json.dumps({KEYS["component"]: "db02", "confidence": "high"})
+    tie = judge(extra_key, points({"component": "web01"}))
+    assert tie.official.predictions == ({"component": 'db02", "confidence": "high'},)
+    assert tie.details["given"] == ["db02"]
+    draft = judge(f"{bare(FIRST)}\nActually: {{'component': 'db02'}}", points(FIRST))
+    assert (draft.reading, draft.details["met"]) == (draft.official, [True] * 3)
+
+
+@pytest.mark.parametrize(
+    ("times", "errors"),
+    [
+        (["09:20:30", "09:09:00"], [-60, 30]),
+        (["09:25:00", "09:05:00"], [-300, 300]),
+        (["09:10:00", "09:00:00"], [-1200, 0]),
+        (["01:12:00 UTC", "09:20"], [0, 120]),
+        (["09:10:00", "about then"], []),
+        (["09:10:00"], []),
+    ],
+)
+def test_time_errors_keep_right_times_paired_and_pair_the_rest_in_order(times, errors):
+    answer = write_answer({"time": f"2024-05-06 {time}"} for time in times)
+    labels = points({"time": SECOND["time"]}, {"time": FIRST["time"]})
+    assert sorted(judge(answer, labels).details["time_errors"]) == errors
+
+
 @pytest.mark.parametrize("answer", [None, float("nan"), "\ud800", '{"reason": "\\ud800"}'])
 def test_what_is_not_an_answer_scores_0(answer):
     assert both(answer, FIRST) == (0, 0)
@@ -209,7 +236,9 @@ _PIECES = [*"{}[]\",:'\\#\n “”\ud800", "```", "//", "/*", " or ", '"2"', *FI
 @settings(max_examples=500)
 @given(st.lists(st.sampled_from([*_PIECES, *(f'"{key}": ' for key in KEYS.values())])))
 def test_no_answer_raises(pieces):
-    assert all(0 <= score <= 1 for score in both("".join(pieces), FIRST, SECOND))
+    verdict = judge("".join(pieces), points(FIRST, SECOND))
+    assert all(0 <= score <= 1 for score in verdict.values.values())
+    assert len(verdict.details["given"]) == 6
 
 
 _FAILURE = st.fixed_dictionaries(

@@ -13,6 +13,7 @@ from openrca_inspect.results.attempts import Data, Origin, Setup
 from openrca_inspect.results.log_files import provenance
 from openrca_inspect.telemetry.source import DATASET, REVISION
 
+_SET_UP = "prepare_case"
 _LIMITS = {
     *("message_limit", "token_limit", "token_limit_type", "turn_limit"),
     *("time_limit", "working_limit", "cost_limit"),
@@ -27,8 +28,7 @@ _SECRET_WORDS = ("key", "secret", "password", "credential", "auth", "header", "a
 
 def read_setup(header: EvalLog) -> Setup:
     spec = header.eval
-    # The first step is the task's own set-up.
-    steps = header.plan.steps[1:]
+    steps = [step for step in header.plan.steps if not step.solver.endswith(_SET_UP)]
     solver_args = spec.solver_args or {k: v for step in steps for k, v in step.params.items()}
     settings = {
         **_prefixed("solver", solver_args),

@@ -28,7 +28,7 @@ from openrca_inspect.sandbox.engine import (
     inspect_engine,
 )
 from openrca_inspect.sandbox.image import Image, sandbox_image
-from openrca_inspect.scoring.scorer import openrca_score
+from openrca_inspect.scoring.scorer import openrca_case, openrca_score
 from openrca_inspect.telemetry.pulling import check_disk
 from openrca_inspect.telemetry.source import Source, open_source
 
@@ -62,7 +62,7 @@ def build_task(family: str | None, **arguments: Any) -> Task:
         ),
         setup=prepare_case(Run(options, source, cases), prompts),
         solver=analyst(),
-        scorer=openrca_score(),
+        scorer=[openrca_score(), openrca_case()],
         sandbox=sandboxes[cases[0].id],
         headline_metric=HeadlineMetric(score="strict", metric="accuracy"),
         viewer=viewer_config(),

@@ -1,7 +1,52 @@
 """How `inspect view` lists a log's samples."""
 
-from inspect_ai.viewer import ViewerConfig
+from inspect_ai.viewer import (
+    ScoreColorScale,
+    TaskSamplesColumn,
+    TaskSamplesSort,
+    TaskSamplesView,
+    ViewerConfig,
+)
+
+_SCORES, _LABELS = "openrca_score", "openrca_case"
 
 
 def viewer_config() -> ViewerConfig:
-    return ViewerConfig()
+    shade = ScoreColorScale(palette="good-high", min=0, max=1)
+    samples = TaskSamplesView(
+        name="Cases",
+        # The columns for epochs, errors and limits appear by themselves when a log has any.
+        columns=[
+            TaskSamplesColumn(id="sampleStatus"),
+            TaskSamplesColumn(id="sampleId"),
+            TaskSamplesColumn.score(_LABELS, "system"),
+            TaskSamplesColumn.score(_LABELS, "difficulty"),
+            TaskSamplesColumn.score(_SCORES, "strict"),
+            TaskSamplesColumn.score(_SCORES, "score"),
+            TaskSamplesColumn.score(_LABELS, "outcome"),
+            TaskSamplesColumn(id="answer"),
+            TaskSamplesColumn(id="target"),
+            TaskSamplesColumn(id="input", visible=False),
+            TaskSamplesColumn.score(_SCORES, "tolerant_strict"),
+            TaskSamplesColumn.score(_SCORES, "tolerant_score"),
+        ],
+        sort=[TaskSamplesSort(column="sampleId")],
+        multiline=False,
+        # A column is as wide as its label, so those over long values are long.
+        score_labels={
+            "system": "Benchmark system",
+            "difficulty": "Difficulty",
+            "strict": "Strict",
+            "score": "Score",
+            "outcome": "Outcome of case",
+            "tolerant_strict": "Tolerant strict",
+            "tolerant_score": "Tolerant score",
+        },
+        score_color_scales={
+            "strict": shade,
+            "score": shade,
+            "outcome": {"correct": "good", "wrong": "bad", "format": "warn", "count": "warn"},
+        },
+        color_scales_enabled=True,
+    )
+    return ViewerConfig(task_samples_view=samples)

@@ -3,7 +3,18 @@
 from inspect_ai.event import SampleLimitEvent
 from inspect_ai.log import transcript
 from inspect_ai.model import ModelOutput
-from inspect_ai.scorer import Metric, Score, Scorer, Target, accuracy, grouped, mean, scorer, stderr
+from inspect_ai.scorer import (
+    Metric,
+    Score,
+    Scorer,
+    Target,
+    accuracy,
+    frequency,
+    grouped,
+    mean,
+    scorer,
+    stderr,
+)
 from inspect_ai.solver import TaskState
 
 from openrca_inspect.errors import OpenRCAError
@@ -57,8 +68,7 @@ def openrca_score() -> Scorer:
                 "A limit ended this sample before its sandbox was ready, so the model never saw "
                 "the question. Raise the limit and retry."
             )
-        timezone = state.metadata.get("timezone", BENCHMARK_TIMEZONE)
-        verdict = judge(final_answer(state.output), target.text, timezone)
+        verdict = _judge(state, target)
         why = _why(verdict, state)
         return Score(
             value=verdict.values,
@@ -79,6 +89,20 @@ def openrca_score() -> Scorer:
     return score
 
 
+@scorer(metrics={"outcome": [frequency()]})
+def openrca_case() -> Scorer:
+    """Label a sample with its `system`, `difficulty` and `outcome`. It grades nothing.
+
+    `inspect view` makes columns of scores' values only, and not of metadata.
+    """
+
+    async def score(state: TaskState, target: Target) -> Score:
+        labels = {key: state.metadata[key] for key in ("system", "difficulty")}
+        return Score(value={**labels, "outcome": _why(_judge(state, target), state)})
+
+    return score
+
+
 def final_answer(output: ModelOutput) -> str:
     """The text that is scored."""
     # After an overflow, the completion is the provider's error and not the model's text.
@@ -87,6 +111,11 @@ def final_answer(output: ModelOutput) -> str:
 
 def _stop_reason(output: ModelOutput) -> str:
     return output.stop_reason if output.choices else "stop"
+
+
+def _judge(state: TaskState, target: Target) -> Verdict:
+    timezone = state.metadata.get("timezone", BENCHMARK_TIMEZONE)
+    return judge(final_answer(state.output), target.text, timezone)
 
 
 def _why(verdict: Verdict, state: TaskState) -> str:

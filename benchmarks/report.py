@@ -1,0 +1,165 @@
+"""Times `openrca report --html` on a sweep's logs, and on ten times as many.
+
+The sweep is 5 models, 3 epochs and 335 generated cases, with 30 turns in each transcript. One
+sample is run for real, and its transcript is copied into the rest with simulated answers.
+"""
+
+import argparse
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+import zipfile
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from inspect_ai import eval as run_eval
+from inspect_ai.log import EvalLog, EvalSample, read_eval_log, write_eval_log
+from inspect_ai.model import ModelOutput, ModelUsage, get_model
+from inspect_ai.scorer import Score
+
+from openrca_inspect import openrca
+from openrca_inspect.benchmark.cases import Case, read_cases
+from openrca_inspect.benchmark.systems import all_systems
+from openrca_inspect.scoring.answers import write_answer
+from openrca_inspect.scoring.explain import explain, summarise
+from openrca_inspect.scoring.grading import outcome
+from openrca_inspect.scoring.verdict import judge
+from openrca_inspect.telemetry.synth import synthesize
+
+CASES = {"Bank": 136, "Telecom": 51, "Market/cloudbed-1": 70, "Market/cloudbed-2": 78}
+SKILLS = (0.52, 0.42, 0.39, 0.25, 0.12)
+EPOCHS, TURNS, SCALE = 3, 30, 10
+CELL = "import random; print(*(random.random() for _ in range(100)))"
+
+
+def investigate(messages, tools, tool_choice, config) -> ModelOutput:
+    output = ModelOutput.for_tool_call("mock", "python", {"code": CELL})
+    if tool_choice == "none":
+        output = ModelOutput.from_content("mock", "{}")
+    output.usage = ModelUsage(input_tokens=9000, output_tokens=200, total_tokens=9200)
+    return output
+
+
+def real_log(folder: Path) -> EvalLog:
+    (log,) = run_eval(
+        "openrca_inspect/openrca",
+        task_args={"data_dir": str(folder / "data"), "sandbox": "local", "max_turns": TURNS},
+        model=get_model("mockllm/model", custom_outputs=investigate),
+        limit=1,
+        log_dir=str(folder / "template"),
+        display="none",
+        log_level="error",
+    )
+    return read_eval_log(log.location)
+
+
+def simulated_answer(case: Case, skill: float, chance: random.Random) -> str:
+    ease = skill * 2 * random.Random(case.window).random()
+    description = case.system.description
+    predictions = [{} for _ in range(case.question.failures)]
+    for each in case.question.criteria:
+        if chance.random() < ease:
+            value = each.label
+        elif each.element == "time":
+            slip = timedelta(minutes=chance.choice([-12, -7, -3, 2, 3, 5, 9]))
+            value = str(datetime.fromisoformat(each.label) + slip)
+        elif each.element == "reason":
+            value = chance.choice(description.reasons).name
+        else:
+            value = chance.choice(chance.choice(list(description.components.values())))
+        predictions[each.failure][each.element] = value
+    answer = write_answer(predictions * (2 if chance.random() < 0.03 else 1))
+    return chance.choices([answer, answer.replace('"', "'"), "I cannot tell."], [90, 7, 3])[0]
+
+
+def scored(sample: EvalSample, case: Case, answer: str) -> EvalSample:
+    verdict = judge(answer, case.question.scoring_points)
+    why = outcome(verdict.official, verdict.tolerant)
+    score = Score(
+        value=verdict.values,
+        answer=summarise(verdict.reading),
+        explanation=explain(why, verdict.official, verdict.tolerant),
+        metadata={"outcome": why, "forced_answer": True, **verdict.details},
+    )
+    output = ModelOutput.from_content("mock", answer)
+    return sample.model_copy(update={"scores": {"openrca_score": score}, "output": output})
+
+
+def write_sweep(folder: Path) -> None:
+    data = folder / "data"
+    for system, count in CASES.items():
+        synthesize(data, systems=system, cases=count, days=4, size="tiny")
+    cases = [case for system in all_systems() for case in read_cases(data, system)]
+    dataset = openrca(data_dir=str(data), sandbox="local").dataset
+    log = real_log(folder)
+    (template,) = log.samples
+    log.eval.config.epochs, log.eval.dataset.sample_ids = EPOCHS, [case.id for case in cases]
+    for number, skill in enumerate(SKILLS):
+        chance = random.Random(number)
+        log.eval.model, log.eval.task_id = f"simulated/model-{'abcde'[number]}", f"task{number}"
+        log.samples = []
+        for case, given in zip(cases, dataset, strict=True):
+            for epoch in range(1, EPOCHS + 1):
+                own = given.model_dump(include={"id", "input", "target", "metadata"})
+                sample = template.model_copy(update={**own, "epoch": epoch, "uuid": None})
+                log.samples.append(scored(sample, case, simulated_answer(case, skill, chance)))
+        write_eval_log(log, folder / "logs" / f"{number}.eval")
+
+
+def multiply(folder: Path) -> None:
+    """Copies of each log under other models' names."""
+    (folder / "more").mkdir()
+    for path in sorted((folder / "logs").glob("*.eval")):
+        header = read_eval_log(path, header_only=True)
+        model = header.eval.model
+        for copy in range(SCALE):
+            target = folder / "more" / f"{copy}-{path.name}"
+            target.write_bytes(path.read_bytes())
+            header.eval.model, header.eval.task_id = f"{model}-{copy}", uuid.uuid4().hex
+            write_eval_log(header, target, header_only=True)
+
+
+def measure(logs: Path) -> float:
+    command = [Path(sys.executable).with_name("openrca"), "report", logs]
+    start = time.perf_counter()
+    child = subprocess.Popen(
+        [*command, "--html", logs.with_suffix(".html")], stdout=subprocess.DEVNULL
+    )
+    _, status, used = os.wait4(child.pid, 0)
+    seconds = time.perf_counter() - start
+    assert status == 0
+    files = list(logs.glob("*.eval"))
+    unpacked = sum(each.file_size for path in files for each in zipfile.ZipFile(path).infolist())
+    peak = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    processor = used.ru_utime + used.ru_stime
+    print(
+        f"{len(files)} logs, {unpacked / 1e9:.1f} GB unpacked: {seconds:.1f} s "
+        f"({processor:.1f} s of CPU), {peak / 1e6:.0f} MB"
+    )
+    return seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--dir", type=Path, help="Keep the logs here, and use them next time.")
+    parser.add_argument("--write-only", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = (arguments.dir or Path(scratch)).absolute()
+        if arguments.write_only:
+            write_sweep(folder)
+            multiply(folder)
+            return
+        if not (folder / "more").exists():
+            # In a process of its own, since a child's peak memory starts at its parent's.
+            subprocess.run([sys.executable, __file__, "--dir", folder, "--write-only"], check=True)
+        few, many = measure(folder / "logs"), measure(folder / "more")
+        print(f"{SCALE} times the logs took {many / few:.1f} times as long")
+
+
+if __name__ == "__main__":
+    main()

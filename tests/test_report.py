@@ -1,0 +1,374 @@
+import csv
+import io
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from inspect_ai import eval_retry, task_with
+from inspect_ai.log import read_eval_log, write_eval_log
+from inspect_ai.model import GenerateConfig, ModelConfig, ModelOutput
+
+from openrca_inspect import bank
+from openrca_inspect.agents.guess import guess
+from openrca_inspect.benchmark.systems import all_systems
+from tests.results_support import (
+    SYSTEMS,
+    archive,
+    openrca,
+    read_csv,
+    refusal,
+    report_of,
+    without_sandbox,
+)
+from tests.support import answer_key, cases_of, metrics_of, run, scripted
+
+ODD_TEXT = '=SUM(1)\r, "é"\r\n\0 \u2028'
+
+
+@pytest.fixture(scope="module")
+def original(generated, tmp_path_factory):
+    """A real run of four cases. The second epoch holds each way of losing one."""
+    key, asked = answer_key(generated, "Bank"), []
+    order = list(key)
+
+    def reply(messages):
+        question = messages[1].text
+        asked.append(question)
+        right, row = key[question], order.index(question)
+        if asked.count(question) == 1:
+            return f"{ODD_TEXT}{right}\n " if row < 3 else right.replace('": "', '": "x')
+        if row == 3:
+            raise RuntimeError("The provider is down.")
+        overflow = ModelOutput.from_content("mock", right, stop_reason="model_length")
+        return [right, right.replace('"', "'"), overflow][row]
+
+    task = bank(data_dir=str(generated), sandbox="local", telemetry="day")
+    return run(
+        task_with(task, setup=without_sandbox(str(generated))),
+        scripted(reply),
+        epochs=2,
+        max_samples=1,
+        fail_on_error=False,
+        log_dir=str(tmp_path_factory.mktemp("logs")),
+    )
+
+
+@pytest.fixture
+def log(original):
+    return read_eval_log(original.location)
+
+
+def save(log, name, *, anew=True):
+    """Write the log, as that of another run unless `anew` is false."""
+    if anew:
+        log.eval.task_id = name
+        for sample in log.samples:
+            sample.uuid = f"{name}-{sample.id}-{sample.epoch}"
+    write_eval_log(log, f"logs/{name}.eval")
+
+
+def recorded(log):
+    return log.eval.metadata["openrca"]
+
+
+def marks(run):
+    return {mark["code"] for mark in run["marks"]} - {"no_isolation"}
+
+
+@pytest.mark.reference
+def test_the_archived_run(reference):
+    words = [*archive(reference), "--data-dir", reference / "dataset"]
+    made = report_of(*words)
+    (agent,) = made["runs"]
+    overall = agent["overall"]
+    figures = overall["strict"]["value"], overall["mean_score"]["value"], overall["partial_share"]
+    assert [f"{each:.2%}" for each in figures] == ["11.34%", "19.02%", "17.31%"]
+    counts = {name: (e["correct"], e["cases"]) for name, e in agent["by_difficulty"].items()}
+    assert counts == {"easy": (25, 149), "medium": (13, 143), "hard": (0, 43)}
+    assert [agent["by_system"][system]["correct"] for system in SYSTEMS] == [20, 12, 3, 3]
+    assert (agent["whole_benchmark"], agent["marks"], len(made["published"])) == (True, [], 7)
+    times = agent["time_error"]
+    assert round(times["within_1_minute"] * times["answered"]) == agent["by_element"]["time"]["met"]
+
+    floors = agent["floor"]["by_strategy"]
+    assert (f"{floors['first']:.2%}", f"{floors['prior']:.2%}") == ("4.18%", "6.57%")
+    assert floors["random"] == pytest.approx(0.0346, abs=0.003)
+    assert agent["floor"]["strategy"] == "prior"
+
+
+@pytest.mark.reference
+def test_only_the_whole_real_benchmark_stands_beside_published_results(reference, monkeypatch):
+    monkeypatch.setattr("openrca_inspect.results.floor.RANDOM_SEEDS", 1)
+    shutil.copytree(reference / "dataset", "data", ignore=shutil.ignore_patterns("telemetry"))
+
+    def outcome(*files):
+        made = report_of(*files, "--data-dir", "data")
+        return marks(made["runs"][0]), made["published"]
+
+    assert outcome(*archive(reference)[:3]) == ({"partial"}, [])
+    Path("data/generated.json").touch()
+    assert outcome(*archive(reference)) == ({"generated"}, [])
+    Path("data/generated.json").unlink()
+    for path in Path("data/Bank").iterdir():
+        path.chmod(0o644)
+        path.write_bytes(path.read_bytes().replace(b"Mysql02", b"Mysql01"))
+    assert outcome(*archive(reference)) == ({"other_labels"}, [])
+
+
+def test_a_log_with_an_error(original):
+    (row,) = report_of(original.location)["runs"]
+    assert (row["name"], row["solver"]) == ("mockllm/model", "openrca_inspect/analyst")
+    assert marks(row) == {"generated", "errors"}
+    lost = {"correct": 4, "wrong": 1, "format": 1, "context_overflow": 1, "error": 1}
+    assert {name: count for name, count in row["outcomes"].items() if count} == lost
+    assert row["overall"]["strict"]["value"] == 4 / 8
+    assert row["overall"]["tolerant_strict"]["value"] == 5 / 8
+    assert row["strict_of_scored"] == metrics_of(original)["strict"]["accuracy"]
+    assert row["epochs"] == {
+        "count": 2,
+        "strict": [0.75, 0.25],
+        "strict_sd": pytest.approx(0.5 / 2**0.5),
+        "pass_at_k": {"1": 0.5, "2": 0.75},
+    }
+    usage = row["usage"]
+    assert (usage["mean_input_tokens"], usage["mean_output_tokens"]) == (100, 10)
+    assert (usage["mean_turns"], usage["total_cost_usd"]) == (1, None)
+
+
+def test_an_error_stays_in_the_denominator_and_out_of_comparisons(log):
+    log.samples = [sample for sample in log.samples if sample.epoch == 1]
+    log.eval.config.epochs = 1
+    save(log, "whole")
+    log.eval.model = "other/model"
+    log.samples[0].error = next(s.error for s in read_eval_log(log.location).samples if s.error)
+    save(log, "faulty")
+    made = report_of("logs")
+    assert [row["overall"]["strict"]["value"] for row in made["runs"]] == [3 / 4, 2 / 4]
+    assert made["runs"][1]["strict_of_scored"] == pytest.approx(2 / 3)
+    (pair,) = made["comparisons"]
+    difference = pair["difference"]
+    assert (difference["cases"], difference["strict"]["value"]) == (3, 0)
+    assert difference["within_noise"]
+
+
+def test_the_viewer_s_columns_exist(original):
+    sample = original.samples[0]
+    columns = {f"score__{name}__{key}" for name, s in sample.scores.items() for key in s.value}
+    shown = {column.id for column in original.eval.viewer.task_samples_view.columns}
+    assert {each for each in shown if each.startswith("score__")} == columns
+    for sample in original.samples:
+        if not sample.error:
+            why = sample.scores["openrca_score"].metadata["outcome"]
+            labels = {"system": "Bank", "difficulty": sample.metadata["difficulty"], "outcome": why}
+            assert sample.scores["openrca_case"].value == labels
+
+
+def test_a_retried_log_counts_once(log):
+    whole = report_of(log.location)["runs"][0]["overall"]
+    finished = log.samples
+    log.samples, log.status = finished[:3], "cancelled"
+    save(log, "first", anew=False)
+    assert marks(report_of("logs")["runs"][0]) == {"generated", "partial", "unfinished"}
+
+    log.samples, log.eval.created = finished, "2100-01-01T00:00:00+00:00"
+    save(log, "retry", anew=False)
+    shutil.copy("logs/retry.eval", "logs/copy.eval")
+    log.samples = [finished[0].model_copy(update={"error": finished[-1].error, "scores": None})]
+    log.eval.created = "2100-01-02T00:00:00+00:00"
+    save(log, "cut-short", anew=False)
+    made = report_of("logs", "logs/first.eval")
+    (row,) = made["runs"]
+    assert (row["overall"], row["unfinished"]) == (whole, 0)
+    assert made["notes"][0].startswith("3 logs held an earlier try")
+
+
+def test_inspect_s_own_retry_counts_once(data):
+    day = data / "Bank" / "telemetry" / cases_of(data, "Bank")[-1].day
+    away = day.rename("away")
+    arguments = {"data_dir": str(data), "sandbox": "local"}
+    options = {"task_args": arguments, "solver": guess(), "continue_on_fail": True}
+    failed = run("openrca_inspect/bank", "none", **options)
+    assert marks(report_of("logs")["runs"][0]) == {"generated", "errors", "partial_data"}
+    away.rename(day)
+    eval_retry(failed.location, display="none")
+    (row,) = report_of("logs")["runs"]
+    assert (row["name"], len(row["sources"]), row["overall"]["attempts"]) == ("guess", 2, 4)
+    assert marks(row) == {"generated"}
+
+
+def test_logs_of_one_setup_share_a_row(log):
+    samples = log.samples
+    for name, ids in (("a", ["bank-000"]), ("b", ["bank-001", "bank-002"]), ("c", ["bank-000"])):
+        log.samples = [sample for sample in samples if sample.id in ids]
+        log.eval.dataset.sample_ids = ids
+        log.eval.model_generate_config.max_connections = len(ids)
+        save(log, name)
+    (row,) = report_of("logs")["runs"]
+    assert (row["overall"]["cases"], row["overall"]["attempts"]) == (3, 8)
+    assert row["overall"]["strict"]["value"] == pytest.approx((1 + 0.5 + 0.5) / 3)
+    assert marks(row) == {"generated", "partial", "uneven"}
+
+
+CHANGES = {
+    "max_turns=10": lambda log: recorded(log)["protocol"].update(max_turns=10),
+    "new_key=yes": lambda log: recorded(log)["protocol"].update(new_key="yes"),
+    "token_limit=9": lambda log: setattr(log.eval.config, "token_limit", 9),
+    "task_version=99": lambda log: setattr(log.eval, "task_version", 99),
+    "+ mine": lambda log: setattr(log.eval, "solver", "agents.py@mine"),
+    "submit=true": lambda log: setattr(log.eval, "solver_args", {"submit": True}),
+    "temperature=0.5": lambda log: setattr(log.plan, "config", GenerateConfig(temperature=0.5)),
+    "executor=a/b": lambda log: setattr(
+        log.eval, "model_roles", {"executor": ModelConfig(model="a/b")}
+    ),
+    "data=openrca": lambda log: recorded(log)["data"].update(source="folder"),
+    "#2": lambda log: recorded(log)["data"]["questions_sha256"].update(Bank="0"),
+}
+
+
+@pytest.mark.parametrize("shown", CHANGES)
+def test_what_can_change_a_score_makes_another_row(log, shown):
+    save(log, "a")
+    CHANGES[shown](log)
+    save(log, "b")
+    made = report_of("logs")
+    assert sorted(shown in row["name"] for row in made["runs"]) == [False, True]
+    found = set().union(*map(marks, made["runs"]))
+    is_protocol = shown.startswith(("max_turns", "new_key", "token_limit", "task_version"))
+    assert ("other_protocol" in found) == is_protocol
+    assert ("other_data" in found) == (shown == "#2")
+    assert len(made["comparisons"]) == (shown != "data=openrca")
+
+
+def test_a_system_of_the_user_s_own(log, generated):
+    labels = [each for case in cases_of(generated, "Bank") for each in case.question.criteria]
+    only = {each.element: each.label for each in labels[::-1]}
+    description = all_systems()[0].description.model_dump(mode="json") | {
+        "name": "Shop",
+        "deployments": [{"folder": "Shop", "id_prefix": "shop", "days": []}],
+        "components": {"pod": [only["component"]]},
+        "reasons": [{"name": only["reason"], "levels": ["pod"]}],
+    }
+    recorded(log)["description"] = description
+    recorded(log)["data"]["source"] = "folder"
+    for sample in log.samples:
+        sample.metadata["system"] = "Shop"
+        sample.target = f"The only predicted root cause reason is {only['reason']}\n"
+        sample.metadata["task_index"] = "task_2"
+        for score in (sample.scores or {}).values():
+            (score.metadata or {}).pop("met", None)
+    save(log, "shop")
+    made = report_of("logs")
+    (row,) = made["runs"]
+    assert (row["data"], list(row["by_system"]), made["published"]) == ("custom", ["Shop"], [])
+    assert row["floor"]["by_strategy"] == {"random": 1, "first": 1, "prior": None}
+
+
+def test_the_floor_says_when_it_lacks_the_labels(log, generated):
+    recorded(log)["data"]["data_dir"] = "/no/such/folder"
+    save(log, "moved")
+    assert "leaves out the prior strategy" in report_of("logs")["notes"][0]
+    assert report_of("logs", "--data-dir", generated)["notes"] == []
+
+
+def test_what_a_summary_leaves_out_is_read_from_the_sample(log):
+    expected = report_of(log.location)["runs"][0]
+    for sample in log.samples:
+        if not sample.error:
+            sample.scores["openrca_score"].metadata["given"] = ["x" * 2000]
+    write_eval_log(log, "long.eval")
+    write_eval_log(log, "long.json")
+    for path in ("long.eval", "long.json"):
+        assert report_of(path)["runs"][0] == expected | {"sources": [path]}
+
+
+def test_cost_is_given_only_when_it_is_whole(log):
+    usages = [each for sample in log.samples for each in sample.model_usage.values()]
+    for usage in usages:
+        usage.total_cost, usage.input_tokens_cache_read = 0.25, 50
+    save(log, "a")
+    usage = report_of("logs")["runs"][0]["usage"]
+    assert (usage["mean_cost_usd"], usage["total_cost_usd"]) == (0.25, 1.75)
+    assert usage["mean_input_tokens"] == 150
+    usages[0].total_cost = None
+    save(log, "a")
+    assert report_of("logs")["runs"][0]["usage"]["total_cost_usd"] is None
+
+
+def test_logs_that_cannot_be_reported(log):
+    Path("logs").mkdir()
+    assert "holds no Inspect log" in refusal("report", "logs")
+    Path("cut.eval").write_bytes(Path(log.location).read_bytes()[:5000])
+    assert "Cannot read cut.eval" in refusal("report", "cut.eval")
+    log.samples[0].scores = None
+    save(log, "a")
+    assert "Score the log first" in refusal("report", "logs")
+    log.samples = []
+    save(log, "a")
+    assert "no finished sample" in refusal("report", "logs")
+    assert "holds no answer" in refusal("export", "logs/a.eval")
+    log.eval.metadata = None
+    save(log, "a")
+    assert "not from an OpenRCA task: a.eval" in refusal("report", "logs")
+    assert "not the log of an OpenRCA task" in refusal("export", "logs/a.eval")
+
+
+def test_each_format_keeps_names_as_text_and_secrets_out(log):
+    log.eval.model = "=cmd|[b]x\x1b[0m<i>"
+    log.eval.model_args = {"client_secret": "hunter2"}
+    log.eval.model_generate_config.extra_headers = {"x-token": "hunter2"}
+    save(log, "a")
+    forms = ("text", "markdown", "csv", "json")
+    out = {form: openrca("report", "logs", "--format", form).stdout for form in forms}
+    assert "=cmd|[b]x [0m<i>" in out["text"]
+    assert r"| =cmd\|\[b\]x \[0m\<i\> | 4 x2 | 50.00% |" in out["markdown"]
+    (row,) = csv.DictReader(io.StringIO(out["csv"]))
+    assert row["name"].startswith("'=cmd")
+    assert (row["strict"], row["outcome_error"], row["pass_at_2"]) == ("0.5", "1", "0.75")
+    assert "hunter2" not in "".join(out.values())
+
+
+def test_the_manual_names_every_key(original):
+    manual = (Path(__file__).parents[1] / "docs" / "results.md").read_text("utf-8")
+    open_ended = {"settings", "protocol", "by_system", "by_difficulty", "by_element", "pass_at_k"}
+
+    def keys(value):
+        if isinstance(value, list):
+            return set().union(*map(keys, value))
+        items = value.items() if isinstance(value, dict) else ()
+        return set().union(*({k} | (set() if k in open_ended else keys(v)) for k, v in items))
+
+    header = openrca("report", original.location, "--format", "csv").stdout.splitlines()[0]
+    families = ("outcome_", "strict_system_", "pass_at_")
+    columns = {name for name in header.split(",") if not name.startswith(families)}
+    made = json.loads(openrca("report", original.location, "--format", "json").stdout)
+    assert {key for key in keys(made) | columns if f"`{key}`" not in manual} == set()
+
+
+def test_an_export_holds_the_model_s_bytes_and_gets_the_log_s_scores(original, generated):
+    done = openrca("export", original.location, "-o", "out")
+    assert done.stdout.split() == ["out/epoch-1/Bank.csv", "out/epoch-2/Bank.csv"]
+    for caveat in ("1 sample error: bank-003", "empty for bank-002", "generated data"):
+        assert caveat in done.stderr
+
+    for epoch in (1, 2):
+        samples = [each for each in original.samples if each.epoch == epoch and not each.error]
+        path, query = f"out/epoch-{epoch}/Bank.csv", generated / "Bank/query.csv"
+        openrca("score", "-p", path, "-q", query, "-r", "r.csv", "--allow-missing")
+        scores = [float(row["score"]) for row in read_csv("r.csv")][: len(samples)]
+        assert scores == [each.scores["openrca_score"].value["score"] for each in samples]
+    first = [each.output.completion for each in original.samples if each.epoch == 1]
+    assert first[0].startswith(ODD_TEXT)
+    assert [row["prediction"] for row in read_csv("out/epoch-1/Bank.csv")] == first
+    assert "lacks row 3" in refusal("score", "-p", path, "-q", query)
+
+
+def test_an_export_replaces_nothing_unasked(log):
+    log.samples, log.eval.config.epochs = log.samples[:1], 1
+    save(log, "a")
+    assert "only 1 of its task's 4 samples" in openrca("export", "logs/a.eval").stderr
+    openrca("export", "logs/a.eval")
+    Path("predictions/Bank.csv").write_text("mine", encoding="utf-8")
+    assert "--force" in refusal("export", "logs/a.eval")
+    openrca("export", "logs/a.eval", "--force")
+    assert len(read_csv("predictions/Bank.csv")) == 1
