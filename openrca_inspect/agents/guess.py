@@ -8,6 +8,7 @@ from inspect_ai.solver import Generate, Solver, TaskState, solver
 
 from openrca_inspect.agents.briefing import current_system
 from openrca_inspect.agents.guessing import Blind, check_strategy, make_guess
+from openrca_inspect.benchmark.cases import system_folder
 from openrca_inspect.benchmark.records import RECORD_FILE, read_failures
 from openrca_inspect.errors import OpenRCAError
 from openrca_inspect.sample_store import OpenRCA
@@ -32,7 +33,7 @@ def guess(strategy: str = "random", seed: int = 0) -> Solver:
         system = current_system()
         start = datetime.fromisoformat(state.metadata["window_start"])
         asked = Blind(str(state.sample_id), system.description, start, state.metadata["failures"])
-        record = Path(state.store_as(OpenRCA).host_data_dir, system.name, RECORD_FILE)
+        record = system_folder(Path(state.store_as(OpenRCA).host_data_dir), system) / RECORD_FILE
         rows = read_failures(record, system.zone) if strategy == "prior" else []
         predictions = make_guess(
             strategy, asked, seed=seed + state.epoch - 1, history=[each for _, each in rows]

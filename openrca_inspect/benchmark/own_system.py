@@ -182,7 +182,7 @@ def _in_deployments(description: Description, root: Path) -> Iterator[tuple[str,
         elif number and system_folder(root, System(description, deployment)) == root:
             yield key, f"Several need a folder each. Move {RECORD_FILE} and telemetry into one."
         for name in ("days", "test_days"):
-            for day in getattr(deployment, name, ()):
+            for day in getattr(deployment, name):
                 if not DAY.fullmatch(day):
                     yield f"{key}.{name}", f"Write {day!r} as YYYY_MM_DD, like its folder."
 

@@ -12,12 +12,12 @@ SPLITS = ("all", "train", "test")
 
 
 def side_of(case: Case) -> Side:
-    return "test" if case.day in getattr(case.system.deployment, "test_days", ()) else "train"
+    return "test" if case.day in case.system.deployment.test_days else "train"
 
 
 def check_split(split: str, systems: Iterable[System]) -> None:
     for system in systems:
-        if split != "all" and not getattr(system.deployment, "test_days", ()):
+        if split != "all" and not system.deployment.test_days:
             raise OpenRCAError(
                 f"{system.name} has no split. Name its test days in its description, under "
                 '[[deployments]]: test_days = ["YYYY_MM_DD"].'

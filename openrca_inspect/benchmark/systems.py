@@ -143,6 +143,8 @@ class Deployment(_Section, frozen=True):
     folder: str
     id_prefix: str
     days: tuple[str, ...]
+    test_days: tuple[str, ...] = ()
+    """The days of the test split. Those of a released description never change."""
 
 
 class Description(_Section, frozen=True):

@@ -6,13 +6,14 @@ from openrca_inspect.cli.demo import demo
 from openrca_inspect.cli.doctor import doctor
 from openrca_inspect.cli.export import export
 from openrca_inspect.cli.pull import pull
+from openrca_inspect.cli.queries import queries
 from openrca_inspect.cli.report import report
 from openrca_inspect.cli.score import score
 from openrca_inspect.cli.synth import synth
 
 
 @click.group(
-    commands=[demo, doctor, export, pull, report, score, synth],
+    commands=[demo, doctor, export, pull, queries, report, score, synth],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="openrca-inspect")

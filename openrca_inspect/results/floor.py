@@ -5,11 +5,12 @@ from pathlib import Path
 from statistics import fmean
 
 from openrca_inspect.agents.guessing import STRATEGIES, Blind, make_guess
-from openrca_inspect.benchmark.cases import Case, read_cases
+from openrca_inspect.benchmark.cases import SYSTEM_FILE, Case, read_cases, system_folder
 from openrca_inspect.benchmark.records import RECORD_FILE, Failure, read_failures
 from openrca_inspect.benchmark.systems import System
 from openrca_inspect.errors import OpenRCAError
 from openrca_inspect.results.attempts import CaseKey, Run
+from openrca_inspect.run.own_data import own_cases
 from openrca_inspect.scoring.grading import match
 
 RANDOM_SEEDS = 50
@@ -84,8 +85,9 @@ class Guesser:
         place = (folder, system.name)
         if place not in self._labels:
             try:
-                questions = [case.question for case in read_cases(folder, system)]
-                rows = read_failures(folder / system.name / RECORD_FILE, system.zone)
+                read = own_cases if (folder / SYSTEM_FILE).exists() else read_cases
+                questions = [case.question for case in read(folder, system)]
+                rows = read_failures(system_folder(folder, system) / RECORD_FILE, system.zone)
             except (OpenRCAError, OSError):
                 self._labels[place] = None
             else:

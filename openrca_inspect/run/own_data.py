@@ -17,15 +17,21 @@ logger = logging.getLogger(__name__)
 
 
 def read_own_cases(root: Path, system: System) -> list[Case]:
-    """Those of its query.csv or, without one, those that `openrca queries` would write."""
+    """Its cases, after checking its telemetry and labels against the description."""
     folder = system_folder(root, system)
     records = read_records(folder, system)
     check_headers(folder, system)
     for warning in unknown_labels(records, system):
         logger.warning(warning)
+    return own_cases(root, system)
+
+
+def own_cases(root: Path, system: System) -> list[Case]:
+    """Those of its query.csv or, without one, those that `openrca queries` would write."""
+    folder = system_folder(root, system)
     if (folder / QUERY_FILE).exists():
         return read_cases(root, system)
-    failures = [failure for _, failure in records]
+    failures = [failure for _, failure in read_records(folder, system)]
     questions = make_questions(failures, enumerate(seeded_tasks(len(failures), 0)))
     return [Case(system, each, failures[each.row].window_start) for each in questions]
 
