@@ -1,13 +1,12 @@
-"""`openrca export`: a log's answers in the forms that other programs read."""
+"""`openrca export`: the samples that a log can give, and its official prediction files."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from inspect_ai.log import EvalLog, EvalSampleSummary
 
 from openrca_inspect.errors import OpenRCAError
-from openrca_inspect.results.log_files import provenance, read_ending, read_header
+from openrca_inspect.results.log_files import is_generated, provenance, read_ending, read_header
 from openrca_inspect.results.logs import finished_samples
 from openrca_inspect.results.saving import csv_text
 from openrca_inspect.results.wording import counted, listed
@@ -17,13 +16,15 @@ PREDICTION_COLUMNS = ("row_id", "task_index", "instruction", "prediction")
 
 
 @dataclass(frozen=True)
-class Export:
-    files: dict[Path, str]
-    """The text of each file, by its path within the output folder."""
+class Answered:
+    """A log's samples without those that ended in an error, and notes on what is left out."""
+
+    header: EvalLog
+    samples: list[EvalSampleSummary]
     notes: list[str]
 
 
-def export_log(path: Path, form: str) -> Export:
+def read_answered(path: Path) -> Answered:
     header = read_header(path)
     if not provenance(header):
         raise OpenRCAError(f"{path} is not the log of an OpenRCA task. Name another.")
@@ -31,11 +32,6 @@ def export_log(path: Path, form: str) -> Export:
     answered = [sample for sample in samples if not sample.error]
     if not answered:
         raise OpenRCAError(f"{path} holds no answer. Finish the run with inspect eval-retry.")
-    export = FORMATS[form](header, answered)
-    return Export(export.files, _caveats(header, samples) + export.notes)
-
-
-def _caveats(header: EvalLog, samples: list[EvalSampleSummary]) -> list[str]:
     spec, notes = header.eval, []
     if failed := [str(sample.id) for sample in samples if sample.error]:
         notes.append(
@@ -45,32 +41,29 @@ def _caveats(header: EvalLog, samples: list[EvalSampleSummary]) -> list[str]:
     offered = (spec.dataset.samples or 0) * (spec.config.epochs or 1)
     if len(samples) < offered:
         notes.append(f"The log holds only {len(samples)} of its task's {offered} samples.")
-    if provenance(header).get("data", {}).get("source") == "generated":
-        notes.append("The run used generated data. Do not submit it to the leaderboard.")
-    return notes
+    answered.sort(key=lambda each: (each.epoch, each.metadata["system"], each.metadata["row"]))
+    return Answered(header, answered, notes)
 
 
-def _predictions(header: EvalLog, samples: list[EvalSampleSummary]) -> Export:
-    """A file for each system, in a folder for each epoch if there are several."""
-    has_epochs = (header.eval.config.epochs or 1) > 1
+def prediction_files(log: Answered) -> tuple[dict[Path, str], list[str]]:
+    """A file for each system, in a folder for each epoch if there are several, and notes."""
+    has_epochs = (log.header.eval.config.epochs or 1) > 1
     sheets: dict[Path, list[tuple[object, ...]]] = {}
     blank = []
-    for summary in sorted(samples, key=lambda each: (each.epoch, each.metadata["row"])):
-        sample = read_ending(header, summary.id, summary.epoch)
+    for summary in log.samples:
+        sample = read_ending(log.header, summary.id, summary.epoch)
         facts, answer = sample.metadata, final_answer(sample.output)
         name = f"{facts['system'].replace('/', '-')}.csv"
         sheet = sheets.setdefault(Path(f"epoch-{sample.epoch}" * has_epochs, name), [])
         sheet.append((facts["row"], facts["task_index"], sample.input, answer))
         if not answer:
             blank.append(str(sample.id))
-    notes = [
-        f"The prediction is empty for {listed(dict.fromkeys(blank))}. The authors' script leaves "
-        "a file with one out of its total, so check that total, or use openrca score."
-    ]
-    files = {path: csv_text([PREDICTION_COLUMNS, *rows]) for path, rows in sorted(sheets.items())}
-    return Export(files, notes if blank else [])
-
-
-FORMATS: dict[str, Callable[[EvalLog, list[EvalSampleSummary]], Export]] = {
-    "predictions": _predictions,
-}
+    notes = list(log.notes)
+    if is_generated(log.header):
+        notes.append("The run used generated data. Do not submit it to the leaderboard.")
+    if blank:
+        notes.append(
+            f"The prediction is empty for {listed(dict.fromkeys(blank))}. The authors' script "
+            "leaves a file with one out of its total, so check that total, or use openrca score."
+        )
+    return {path: csv_text([PREDICTION_COLUMNS, *rows]) for path, rows in sheets.items()}, notes

@@ -40,6 +40,10 @@ def provenance(header: EvalLog) -> dict[str, Any]:
     return recorded if isinstance(recorded, dict) else {}
 
 
+def is_generated(header: EvalLog) -> bool:
+    return bool(provenance(header).get("data", {}).get("source") == "generated")
+
+
 def read_ending(header: EvalLog, sample_id: str | int, epoch: int) -> EvalSample:
     """A sample with its whole output and scores, and without its transcript."""
     with reading(header.location):

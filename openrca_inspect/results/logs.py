@@ -105,7 +105,7 @@ def _attempt(header: EvalLog, sample: EvalSampleSummary, case: Case) -> Attempt:
     if sample.error:
         failed = unscored(case, "error", sample.error[:_MAX_ERROR_LENGTH])
         return replace(failed, epoch=sample.epoch, usage=_usage(sample, {}))
-    score = _our_score(header, sample)
+    score = our_score(header, sample)
     facts = score.metadata or {}
     if all(isinstance(facts.get(key), list) for key in Details.__annotations__):
         details = cast(Details, {key: facts[key] for key in Details.__annotations__})
@@ -122,7 +122,7 @@ def _attempt(header: EvalLog, sample: EvalSampleSummary, case: Case) -> Attempt:
     return Attempt(case, why, values, details, text, sample.epoch, _usage(sample, facts))
 
 
-def _our_score(header: EvalLog, sample: EvalSampleSummary) -> Score:
+def our_score(header: EvalLog, sample: EvalSampleSummary) -> Score:
     for score in reversed((sample.scores or {}).values()):
         if isinstance(score.value, dict) and score.value.keys() >= set(SCORE_KEYS):
             return score

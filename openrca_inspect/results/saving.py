@@ -26,7 +26,7 @@ def inert(row: Iterable[object]) -> list[object]:
     ]
 
 
-def save(path: Path, text: str, inputs: Iterable[Path] = ()) -> None:
+def save(path: Path, text: str | Iterable[str], inputs: Iterable[Path] = ()) -> None:
     """Write a result, but never over one of the files that it was made from."""
     if path.exists() and any(path.samefile(each) for each in inputs):
         raise OpenRCAError(f"{path} is one of the inputs. Name another file to write.")

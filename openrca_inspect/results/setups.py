@@ -10,7 +10,7 @@ from inspect_ai.model import GenerateConfig, ModelConfig
 
 from openrca_inspect.benchmark.systems import Description, System, all_systems
 from openrca_inspect.results.attempts import Data, Origin, Setup
-from openrca_inspect.results.log_files import provenance
+from openrca_inspect.results.log_files import is_generated, provenance
 from openrca_inspect.telemetry.source import DATASET, REVISION
 
 _SET_UP = "prepare_case"
@@ -60,7 +60,7 @@ def read_origin(header: EvalLog, system: str) -> Origin:
     data = recorded.get("data", {})
     folder = str(data.get("data_dir", ""))
     # The same questions can be generated with other telemetry, and only the folder tells.
-    generated_in = folder if _data(header) == "generated" else None
+    generated_in = folder if is_generated(header) else None
     is_pinned = (data.get("dataset", DATASET), data.get("commit", REVISION)) == (DATASET, REVISION)
     traits = [recorded.get("description"), generated_in, None if is_pinned else data.get("commit")]
     digest = hashlib.sha256(json.dumps(traits, sort_keys=True).encode()).hexdigest()
@@ -73,10 +73,9 @@ def read_origin(header: EvalLog, system: str) -> Origin:
 
 
 def _data(header: EvalLog) -> Data:
-    recorded = provenance(header)
-    if recorded.get("data", {}).get("source") == "generated":
+    if is_generated(header):
         return "generated"
-    return "custom" if recorded.get("description") else "openrca"
+    return "custom" if provenance(header).get("description") else "openrca"
 
 
 def _generation(config: GenerateConfig) -> dict[str, Any]:
