@@ -101,7 +101,7 @@ def main(dataset: Path, work: Path) -> None:
 
     newest = list_eval_logs(str(work / "logs"))[0]
     samples = read_eval_log_sample_summaries(newest)
-    scores = [score for sample in samples for score in (sample.scores or {}).values()]
+    scores = [sample.scores["openrca_score"] for sample in samples if sample.scores]
     fifth = len(memory) // 5
     report = {
         "status": read_eval_log(newest, header_only=True).status,
