@@ -7,6 +7,7 @@ from openrca_inspect.run.options import OWN
 from openrca_inspect.sandbox.settings import (
     BASE_IMAGE,
     CELL_TIMEOUT,
+    CLAIM,
     CPUS,
     MEMORY,
     SANDBOX_DATA_DIR,
@@ -39,6 +40,9 @@ def openrca(
     dataset: str = DATASET,
     revision: str = REVISION,
     system_prompt: str | None = None,
+    k8s_image: str | None = None,
+    k8s_claim: str = CLAIM,
+    k8s_runtime_class: str | None = None,
 ) -> Task:
     """All 335 cases of OpenRCA, or those of the chosen systems.
 
@@ -52,9 +56,9 @@ def openrca(
         split: `train`, `test` or `all`.
         telemetry: What is pulled and visible: `system` (every day), `day` or `none`. The default
             is `system`, or `day` for the `train` split.
-        sandbox: `docker`, or `local`, which has no isolation.
+        sandbox: `docker`, `k8s`, or `local`, which has no isolation.
         docker_image: The base that the sandbox image is built on.
-        sandbox_data_dir: `DATA_DIR` in the Docker sandbox.
+        sandbox_data_dir: `DATA_DIR` in a container.
         memory: The memory of one sandbox.
         cpus: The CPUs of one sandbox.
         cell_timeout: The seconds that one tool call may take.
@@ -63,6 +67,9 @@ def openrca(
         dataset: The Hugging Face data set to pull from.
         revision: Its commit, branch or tag.
         system_prompt: A file that replaces the system prompt.
+        k8s_image: The repository that the image from `openrca k8s image` was pushed to.
+        k8s_claim: The claim of the volume that holds the telemetry.
+        k8s_runtime_class: The pods' runtime class, such as `gvisor`, if not the cluster's default.
     """
     return build_task(None, **locals())
 
@@ -88,6 +95,9 @@ def bank(
     dataset: str = DATASET,
     revision: str = REVISION,
     system_prompt: str | None = None,
+    k8s_image: str | None = None,
+    k8s_claim: str = CLAIM,
+    k8s_runtime_class: str | None = None,
 ) -> Task:
     """The 136 cases of the banking platform. The arguments are those of `openrca`."""
     return build_task("Bank", **locals())
@@ -114,6 +124,9 @@ def telecom(
     dataset: str = DATASET,
     revision: str = REVISION,
     system_prompt: str | None = None,
+    k8s_image: str | None = None,
+    k8s_claim: str = CLAIM,
+    k8s_runtime_class: str | None = None,
 ) -> Task:
     """The 51 cases of the telecom database system. The arguments are those of `openrca`."""
     return build_task("Telecom", **locals())
@@ -141,6 +154,9 @@ def market(
     dataset: str = DATASET,
     revision: str = REVISION,
     system_prompt: str | None = None,
+    k8s_image: str | None = None,
+    k8s_claim: str = CLAIM,
+    k8s_runtime_class: str | None = None,
 ) -> Task:
     """The 148 cases of the online shop, or of `cloudbed` 1 or 2. Otherwise as `openrca`."""
     return build_task("Market", **locals())
@@ -165,6 +181,9 @@ def custom(
     toolkit: bool = False,
     plots: bool = True,
     system_prompt: str | None = None,
+    k8s_image: str | None = None,
+    k8s_claim: str = CLAIM,
+    k8s_runtime_class: str | None = None,
 ) -> Task:
     """Your own system, from the folder `data_dir` with its system.toml. Otherwise as `openrca`."""
     return build_task(OWN, **locals())

@@ -14,6 +14,7 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 REFERENCE = Path(
     os.environ.get("OPENRCA_REFERENCE", Path(__file__).parents[2] / "shared" / "reference")
 )
+CLUSTER_PROGRAMS = ("helm", "kubectl", "kube-apiserver", "etcd", "openssl")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -32,6 +33,8 @@ def pytest_runtest_setup(item):
         give_up("needs a running Docker engine")
     if item.get_closest_marker("browser") and not shutil.which("chromium"):
         give_up("needs chromium on PATH")
+    if item.get_closest_marker("cluster") and not all(map(shutil.which, CLUSTER_PROGRAMS)):
+        give_up(f"needs {', '.join(CLUSTER_PROGRAMS)} on PATH (see docs/development.md)")
     if item.get_closest_marker("reference") and not REFERENCE.is_dir():
         give_up("needs the reference data: set OPENRCA_REFERENCE (see docs/development.md)")
 

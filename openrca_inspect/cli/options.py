@@ -14,3 +14,6 @@ systems = click.option(
     metavar="NAMES",
     help="Bank, Telecom, Market, Market/cloudbed-1 or Market/cloudbed-2.  [default: all]",
 )
+days = click.option("--days", "--day", multiple=True, metavar="YYYY_MM_DD", help="[default: all]")
+dataset = click.option("--dataset", metavar="OWNER/NAME", help="[default: the pinned mirror]")
+revision = click.option("--revision", metavar="COMMIT", help="[default: the pinned revision]")

@@ -6,11 +6,11 @@ from openrca_inspect.cli import options
 @click.command()
 @options.data_dir
 @options.systems
-@click.option("--days", "--day", multiple=True, metavar="YYYY_MM_DD", help="[default: all]")
+@options.days
 @click.option("--verify", is_flag=True, help="Hash the cached files, and replace damaged ones.")
 @click.option("--toolkit", is_flag=True, help="Also build the columnar copy for -T toolkit=true.")
-@click.option("--dataset", metavar="OWNER/NAME", help="[default: the pinned mirror]")
-@click.option("--revision", metavar="COMMIT", help="[default: the pinned revision]")
+@options.dataset
+@options.revision
 def pull(
     data_dir: str | None,
     systems: tuple[str, ...],

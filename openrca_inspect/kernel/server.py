@@ -29,12 +29,19 @@ class Kernel:
         self._enter_work_dir()
         self.session = Session()
         self._replies: dict[str, bytes] = {}
+        self._is_checked = False
         self._next = Reply()
 
     def answer(self, call: dict[str, Any]) -> bytes:
         """The reply to a call. One that was sent again is not run again."""
+        # A sample begins with a check. Any other call was meant for a kernel that is gone.
+        self._is_checked |= call["tool"] == "check"
+        if not self._is_checked:
+            return b"it was restarted, and has lost its state."
         if call["id"] not in self._replies:
-            self._replies[call["id"]] = json.dumps(self._carry_out(call)).encode()
+            # A pod's output ends at a marker in angle brackets, which a cell could print.
+            reply = json.dumps(self._carry_out(call)).replace("<", r"\u003c")
+            self._replies[call["id"]] = reply.encode()
             if len(self._replies) > _REPLIES_KEPT:
                 del self._replies[next(iter(self._replies))]
         return self._replies[call["id"]]

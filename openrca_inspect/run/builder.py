@@ -27,6 +27,7 @@ from openrca_inspect.sandbox.engine import (
     has_image,
     inspect_engine,
 )
+from openrca_inspect.sandbox.helm import pod_image, pod_sandbox
 from openrca_inspect.sandbox.image import Image, sandbox_image
 from openrca_inspect.scoring.scorer import openrca_case, openrca_score
 from openrca_inspect.telemetry.pulling import check_disk
@@ -143,6 +144,9 @@ def _sandboxes(
         for case in cases
     }
     distinct = list(dict.fromkeys(scopes.values()))
+    if options.sandbox.cluster:
+        pods = {scope: pod_sandbox(options.sandbox, scope) for scope in distinct}
+        return {name: pods[scope] for name, scope in scopes.items()}
     if source.cache:
         # Only a warning, since --limit or --sample-id may yet leave a pull that fits.
         try:
@@ -186,6 +190,7 @@ def _check_engine(image: Image, cpus: float, data_dir: Path) -> bool:
 def _provenance(options: Options, source: Source, gaps: list[str]) -> dict[str, Any]:
     settings = options.sandbox
     in_docker = settings.kind == "docker"
+    image = sandbox_image(settings.base_image, settings.toolkit).name if in_docker else None
     own = options.systems[0].description.model_dump(mode="json") if options.is_own else None
     return ({"description": own} if own else {}) | {
         "data": {
@@ -207,8 +212,8 @@ def _provenance(options: Options, source: Source, gaps: list[str]) -> dict[str, 
             "cell_timeout": settings.cell_timeout,
             "system_prompt_sha256": _sha256(options.prompt_template.encode()),
         },
-        "image": sandbox_image(settings.base_image, settings.toolkit).name if in_docker else None,
-        "base_image": settings.base_image if in_docker else None,
+        "image": pod_image(settings) if settings.cluster else image,
+        "base_image": None if settings.kind == "local" else settings.base_image,
     }
 
 

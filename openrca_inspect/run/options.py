@@ -12,7 +12,9 @@ from openrca_inspect.benchmark.splits import SPLITS
 from openrca_inspect.benchmark.systems import System, as_list, select_systems
 from openrca_inspect.errors import OpenRCAError, unknown_choice
 from openrca_inspect.sandbox.settings import (
+    Cluster,
     SandboxSettings,
+    parse_cluster,
     parse_data_dir,
     parse_memory,
     parse_positive,
@@ -77,6 +79,7 @@ def read_options(family: str | None, given: dict[str, Any]) -> Options:
     telemetry = usual if given["telemetry"] is None else given["telemetry"]
     prompt_file = given["system_prompt"]
     toolkit = _yes_or_no("toolkit", given["toolkit"])
+    kind = _one_of("sandbox", given["sandbox"], ("docker", "k8s", "local"))
     return Options(
         systems=systems,
         is_own=family == OWN,
@@ -89,19 +92,28 @@ def read_options(family: str | None, given: dict[str, Any]) -> Options:
         split=split,
         telemetry=_one_of("telemetry", telemetry, ("system", "day", "none")),
         sandbox=SandboxSettings(
-            kind=_one_of("sandbox", given["sandbox"], ("docker", "local")),
+            kind=kind,
             base_image=str(given["docker_image"]),
             data_dir=parse_data_dir(given["sandbox_data_dir"]),
             memory_bytes=parse_memory(given["memory"]),
             cpus=parse_positive("cpus", given["cpus"]),
             cell_timeout=parse_positive("cell_timeout", given["cell_timeout"], unit="s"),
             toolkit=toolkit,
+            cluster=_cluster(kind, given),
         ),
         plots=_yes_or_no("plots", given["plots"]) and toolkit,
         prompt_template=(
             read_prompt("system") if prompt_file is None else read_user_prompt(_text(prompt_file))
         ),
     )
+
+
+def _cluster(kind: str, given: dict[str, Any]) -> Cluster | None:
+    if kind == "k8s":
+        return parse_cluster(given["k8s_image"], given["k8s_claim"], given["k8s_runtime_class"])
+    if given["k8s_image"] or given["k8s_runtime_class"]:
+        raise OpenRCAError("The k8s arguments have no effect without -T sandbox=k8s. Add it.")
+    return None
 
 
 def _text(value: object) -> str:

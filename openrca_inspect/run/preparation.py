@@ -13,6 +13,7 @@ from openrca_inspect.agents.prompting import read_prompt
 from openrca_inspect.benchmark.cases import Case
 from openrca_inspect.benchmark.criteria import TASK_ELEMENTS
 from openrca_inspect.run.options import Options
+from openrca_inspect.run.pod_checks import check_pod
 from openrca_inspect.run.supplies import convert_on_host, pull_on_host
 from openrca_inspect.sample_store import OpenRCA
 from openrca_inspect.sandbox.calls import SandboxFault, call_kernel
@@ -20,11 +21,12 @@ from openrca_inspect.sandbox.local import start_local_kernel
 from openrca_inspect.sandbox.settings import COLUMNAR_DIR
 from openrca_inspect.sandbox.tools import telemetry_tools
 from openrca_inspect.telemetry.cache import Scope
+from openrca_inspect.telemetry.columnar import copies_of
 from openrca_inspect.telemetry.source import Source
 
 logger = logging.getLogger(__name__)
 
-_DOCKER_CLIENT = ["python3", "-IS", "/opt/openrca/openrca_inspect/kernel/client.py", "@openrca"]
+_CLIENT = ["python3", "-IS", "/opt/openrca/openrca_inspect/kernel/client.py", "@openrca"]
 
 
 class MissingTelemetry(RuntimeError):
@@ -61,7 +63,13 @@ def prepare_case(run: Run, prompts: dict[str, str]) -> Solver:
         if scope:
             await _require_telemetry(run, case, scope)
         sizes = run.source.sizes(scope) if scope else {}
-        copies = await _require_copies(run, case, scope) if scope and settings.toolkit else {}
+        copied = scope if settings.toolkit else None
+        if settings.cluster:
+            await _require_container()
+            expected = copies_of(run.source, case.system, copied) if copied else []
+            copies = await check_pod(settings, sizes, expected)
+        else:
+            copies = await _require_copies(run, case, copied) if copied else {}
 
         sample.system, sample.host_data_dir = case.system.name, str(run.source.root)
         if run.options.is_own:
@@ -77,20 +85,24 @@ def prepare_case(run: Run, prompts: dict[str, str]) -> Solver:
                 settings, run.source, sizes, copies
             )
         else:
-            sample.client, sample.data_dir = _DOCKER_CLIENT, settings.data_dir
+            sample.client, sample.data_dir = _CLIENT, settings.data_dir
             sizes |= {f"{COLUMNAR_DIR}/{path}": size for path, size in copies.items()}
         try:
             await call_kernel("check", json.dumps(sizes))
         except ToolError as error:
+            fix = (
+                "The volume's files must be whole, and readable by everyone (chmod -R a+rX)."
+                if settings.cluster
+                else f"The Docker engine must see {run.source.root} under that path, and the "
+                "files must be readable by you or, if you are root, by everyone (chmod -R a+rX)."
+            )
             raise MissingTelemetry(
-                f"The sandbox cannot read its telemetry ({error.message}). The Docker engine must "
-                f"see {run.source.root} under that path, and the files must be readable by you "
-                "or, if you are root, by everyone (chmod -R a+rX)."
+                f"The sandbox cannot read its telemetry ({error.message}). {fix}"
             ) from None
         except SandboxFault:
             # Only now, because this check queues behind other samples' pulls.
             if settings.kind == "docker":
-                await _require_docker()
+                await _require_container()
             raise
 
         state.messages.insert(0, ChatMessageSystem(content=prompts[prompt_key(case)]))
@@ -124,18 +136,19 @@ async def _require_telemetry(run: Run, case: Case, scope: Scope) -> None:
     if cache and run.options.sandbox.kind == "local":
         # This is done before the sample's clock starts, except when the sample is retried.
         await pull_on_host(cache, scope)
-    if cache and not cache.is_complete(scope):
+    if cache and not run.options.sandbox.cluster and not cache.is_complete(scope):
         cause = f"Run `openrca pull --systems {scope.system}` to finish it, or to see why not."
         with suppress(OSError):
             cause = cache.failure_note(scope).read_text(encoding="utf-8")
         raise MissingTelemetry(f"The telemetry of {scope} is incomplete in {cache.root}. {cause}")
 
 
-async def _require_docker() -> None:
+async def _require_container() -> None:
     try:
         with suppress(ConnectionError):
             await sandbox().connection()
     except NotImplementedError:
         raise SandboxFault(
-            "Inspect's --sandbox flag replaced this task's sandbox. Use -T sandbox=local instead."
+            "Inspect's --sandbox flag replaced this task's sandbox. "
+            "Use -T sandbox=local or -T sandbox=k8s instead."
         ) from None

@@ -11,7 +11,8 @@ from anyio.streams.text import TextReceiveStream
 from openrca_inspect.benchmark.systems import System
 from openrca_inspect.errors import OpenRCAError
 from openrca_inspect.telemetry.cache import Cache, Scope
-from openrca_inspect.telemetry.columnar import Copy, copies_of, remove_strays
+from openrca_inspect.telemetry.columnar import copies_of, remove_strays
+from openrca_inspect.telemetry.copies import Copy
 from openrca_inspect.telemetry.pulling import pull_or_leave_note
 from openrca_inspect.telemetry.source import Source
 

@@ -59,7 +59,7 @@ class Watch(Hooks):
 
     async def on_sample_init(self, data: SampleInit) -> None:
         run = self._runs.get(data.eval_id)
-        if not run or run["protocol"]["telemetry"] == "none":
+        if not run or run["protocol"]["telemetry"] == "none" or run["protocol"]["sandbox"] == "k8s":
             return
         protocol, case = run["protocol"], data.summary.metadata
         if (key := (run["data"]["data_dir"], case["system"])) not in _WATCHED:

@@ -4,23 +4,25 @@ Inspect can fill variables from a sample's metadata, but it then runs `docker co
 sample before the first one starts, and it cannot vary the number of mounts.
 """
 
-import hashlib
-import math
 import os
-import re
 from pathlib import Path
 from typing import Any
 
-import yaml
 from huggingface_hub import constants, get_token
 
-from openrca_inspect.files import write_atomically
-from openrca_inspect.sandbox.image import COMPOSE_FOLDER, Image
+from openrca_inspect.sandbox.image import Image
 from openrca_inspect.sandbox.settings import COLUMNAR_DIR, SandboxSettings, toolkit_variables
+from openrca_inspect.sandbox.templates import (
+    literal,
+    load_template,
+    save_for_inspect,
+    shared_values,
+)
 from openrca_inspect.telemetry.cache import Scope
-from openrca_inspect.telemetry.columnar import columnar_folder, make_folder
+from openrca_inspect.telemetry.columnar import columnar_folder
+from openrca_inspect.telemetry.copies import make_folder
 from openrca_inspect.telemetry.pulling import make_readable_folder
-from openrca_inspect.telemetry.source import Source, own_folder
+from openrca_inspect.telemetry.source import Source
 
 _NOBODY = "65534:65534"
 
@@ -29,21 +31,14 @@ def compose_file(
     settings: SandboxSettings, image: Image, must_build: bool, source: Source, scope: Scope | None
 ) -> Path:
     """Save the compose file for a sandbox that sees `scope`, and return its lasting path."""
-    values = {
+    values = shared_values(settings) | {
         "IMAGE": image.name,
         "BASE_IMAGE": image.base,
         "BUILD_CONTEXT": image.save_context() if must_build else "",
         # The user's own id can read the user's own files.
         "AGENT_USER": f"{os.getuid()}:{os.getgid() or 65534}" if os.getuid() else _NOBODY,
-        "MEMORY": settings.memory_bytes,
-        "CPUS": settings.cpus,
-        "THREADS": math.ceil(settings.cpus),
-        # Files in these count as memory, and full ones must leave room for Python.
-        "SCRATCH_BYTES": settings.memory_bytes // 4,
-        "VAR_TMP_BYTES": settings.memory_bytes // 8,
-        "DATA_DIR": settings.data_dir,
     }
-    project = _load("compose.yaml", values)
+    project = load_template("compose.yaml", values)
     agent = project["services"]["default"]
     agent["volumes"] = _telemetry_mounts(source, scope, settings.data_dir)
     if settings.toolkit:
@@ -59,26 +54,21 @@ def compose_file(
         del agent["build"]
         agent["x-local"] = True
     elif network := os.environ.get("OPENRCA_BUILD_NETWORK"):
-        agent["build"]["network"] = _literal(network)
+        agent["build"]["network"] = literal(network)
 
     if scope and source.cache and source.needs_pull(scope):
         make_readable_folder(source.cache, source.root / scope.folder)
         place = {"CACHE": source.root, "SYSTEM": scope.system, "DAY": scope.day or ""}
-        extra = _load("pull.compose.yaml", values | place)
+        extra = load_template("pull.compose.yaml", values | place)
         agent |= extra["services"]["default"]
         _lend_credentials(extra["services"]["telemetry"])
         project = extra | {"services": extra["services"] | {"default": agent}}
-
-    text = yaml.safe_dump(project, sort_keys=False, allow_unicode=True)
-    digest = hashlib.sha256(text.encode()).hexdigest()[:16]
-    path = own_folder() / "sandboxes" / digest / "compose.yaml"
-    write_atomically(path, text)
-    return path
+    return save_for_inspect("compose.yaml", project)
 
 
 def _telemetry_mounts(source: Source, scope: Scope | None, data_dir: str) -> list[dict[str, Any]]:
     if scope is None:
-        return [{"type": "tmpfs", "target": _literal(data_dir), "read_only": True}]
+        return [{"type": "tmpfs", "target": literal(data_dir), "read_only": True}]
     # The folder that a Hugging Face snapshot's links point into holds the labels too.
     paths = source.sizes(scope) if source.surveys[scope.system].has_links else [scope.folder]
     return [_read_only(source.locate(path).resolve(), f"{data_dir}/{path}") for path in paths]
@@ -99,27 +89,7 @@ def _lend_credentials(service: dict[str, Any]) -> None:
 def _read_only(source: Path, target: str) -> dict[str, Any]:
     return {
         "type": "bind",
-        "source": _literal(source),
-        "target": _literal(target),
+        "source": literal(source),
+        "target": literal(target),
         "read_only": True,
     }
-
-
-def _load(name: str, values: dict[str, Any]) -> dict[str, Any]:
-    """A shipped file with its variables filled in after parsing, so that values stay text."""
-
-    def fill(node: Any) -> Any:
-        if isinstance(node, dict):
-            return {key: fill(value) for key, value in node.items()}
-        if isinstance(node, list):
-            return [fill(item) for item in node]
-        if isinstance(node, str):
-            return re.sub(r"\$\{(\w+)\}", lambda variable: _literal(values[variable[1]]), node)
-        return node
-
-    project: dict[str, Any] = fill(yaml.safe_load((COMPOSE_FOLDER / name).read_text("utf-8")))
-    return project
-
-
-def _literal(value: object) -> str:
-    return str(value).replace("$", "$$")

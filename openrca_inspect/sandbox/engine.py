@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from docker.errors import APIError, DockerException, ImageNotFound
 from docker.types import Mount
 
 from openrca_inspect.errors import OpenRCAError
+from openrca_inspect.sandbox.image import Image
 
 # Inspect needs these before it allows a read-only mount.
 _MINIMUM = {"Docker Engine": (25, 0), "Docker Compose": (2, 24), "The engine's Linux": (5, 12)}
@@ -75,6 +77,17 @@ def has_image(name: str) -> bool:
         except ImageNotFound:
             return False
     return True
+
+
+def build_image(image: Image, name: str) -> None:
+    """Build with the `docker` command, which shows its progress and knows the user's builders."""
+    inspect_engine()
+    options = [f"--tag={name}", f"--build-arg=BASE_IMAGE={image.base}"]
+    if network := os.environ.get("OPENRCA_BUILD_NETWORK"):
+        options.append(f"--network={network}")
+    command = ["docker", "build", *options, str(image.save_context())]
+    if subprocess.run(command, stdout=sys.stderr, check=False).returncode:
+        raise OpenRCAError(f"{name} was not built. Docker's output above has the cause.")
 
 
 def engine_problems(engine: Engine, cpus: float) -> list[str]:

@@ -19,11 +19,20 @@ _MODULES = (
     "sizes.py",
     "kernel/*.py",
     "telemetry/cache.py",
+    "telemetry/filling.py",
     "telemetry/hub.py",
     "telemetry/pulling.py",
     "telemetry/service.py",
 )
-_TOOLKIT_MODULES = ("kernel/toolkit/*.py", "benchmark/times.py")
+_TOOLKIT_MODULES = (
+    "kernel/toolkit/*.py",
+    "benchmark/times.py",
+    "telemetry/converting.py",
+    "telemetry/copies.py",
+    "telemetry/csv_batches.py",
+    "telemetry/headers.py",
+    "telemetry/parquet.py",
+)
 _TOOLKIT_REQUIREMENTS = "requirements-toolkit.txt"
 
 
@@ -32,6 +41,13 @@ class Image:
     name: str
     base: str
     files: dict[str, str]
+    code_id: str
+    """The same on any base. The image holds it, so a pod can say what it was built from."""
+
+    def name_in(self, repository: str) -> str:
+        """Its name in a registry. A repository without a tag or digest gets this image's tag."""
+        has_tag = ":" in repository.rpartition("/")[2]
+        return repository if has_tag else f"{repository}:{self.name.rpartition(':')[2]}"
 
     def save_context(self) -> Path:
         context = own_folder() / "images" / self.name.rpartition(":")[2]
@@ -49,5 +65,9 @@ def sandbox_image(base: str, toolkit: bool = False) -> Image:
     files = {name: path.read_text(encoding="utf-8") for name, path in paths.items()}
     files |= {"openrca_inspect/__init__.py": "", "openrca_inspect/telemetry/__init__.py": ""}
     files |= {"openrca_inspect/benchmark/__init__.py" if toolkit else _TOOLKIT_REQUIREMENTS: ""}
-    digest = hashlib.sha256(repr((base, files)).encode()).hexdigest()[:16]
-    return Image(f"openrca-inspect-sandbox:{digest}", base, files)
+    files["openrca_inspect/code-id"] = code_id = _digest(files)
+    return Image(f"openrca-inspect-sandbox:{_digest((base, code_id))}", base, files, code_id)
+
+
+def _digest(contents: object) -> str:
+    return hashlib.sha256(repr(contents).encode()).hexdigest()[:16]

@@ -13,11 +13,23 @@ COLUMNAR_DIR = "/opt/openrca/columnar"
 MEMORY = "8g"
 CPUS = 2
 CELL_TIMEOUT = 300
+CLAIM = "openrca-telemetry"
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([kmgt]?)i?b?", re.IGNORECASE)
 # Python with pandas needs about half of this before it has read anything.
 _MIN_MEMORY = 256 * 2**20
+# The chart writes these into YAML without quotes.
+_IMAGE = re.compile(r"[a-z0-9][\w./:@-]*\w", re.ASCII)
+_OBJECT_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?")
 _SYSTEM_FOLDERS = {"bin", "dev", "etc", "lib", "lib64", "proc", "sbin", "sys", "tmp", "usr"}
+
+
+@dataclass(frozen=True)
+class Cluster:
+    image: str
+    """A repository, perhaps with a tag or digest."""
+    claim: str
+    runtime_class: str | None
 
 
 @dataclass(frozen=True)
@@ -29,11 +41,29 @@ class SandboxSettings:
     cpus: float
     cell_timeout: float
     toolkit: bool
+    cluster: Cluster | None = None
 
 
 def toolkit_variables(columnar_dir: object, memory_bytes: int) -> dict[str, str]:
     """The environment that turns the kernel's toolkit on."""
     return {"COLUMNAR_DIR": str(columnar_dir), "MEMORY_BYTES": str(memory_bytes)}
+
+
+def parse_cluster(image: object, claim: object = CLAIM, runtime_class: object = None) -> Cluster:
+    if not image:
+        raise OpenRCAError(
+            "sandbox=k8s needs -T k8s_image=REPOSITORY. Build the image with `openrca k8s image "
+            "REPOSITORY`, and push it."
+        )
+    if not _IMAGE.fullmatch(str(image)) or "//" in str(image):
+        raise OpenRCAError(f"{image!r} is not an image's name. Write one like HOST/team/openrca.")
+    for what, name in (("claim", claim), ("runtime class", runtime_class or "none")):
+        if not _OBJECT_NAME.fullmatch(str(name)):
+            raise OpenRCAError(
+                f"The {what} {name!r} is not a name in Kubernetes. Use lower-case letters, digits "
+                "and hyphens."
+            )
+    return Cluster(str(image), str(claim), str(runtime_class) if runtime_class else None)
 
 
 def parse_memory(memory: object) -> int:

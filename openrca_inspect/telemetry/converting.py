@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from openrca_inspect.errors import OpenRCAError
 from openrca_inspect.sizes import format_size
-from openrca_inspect.telemetry.columnar import Copy, cannot_write, make_folder
+from openrca_inspect.telemetry.copies import Copy, cannot_write, make_folder
 
 
 def build_copies(copies: Iterable[Copy], say: Callable[[str], object]) -> None:

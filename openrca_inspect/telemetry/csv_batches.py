@@ -11,7 +11,7 @@ import pyarrow.csv
 
 from openrca_inspect.errors import OpenRCAError
 from openrca_inspect.kernel.toolkit.instants import to_microseconds
-from openrca_inspect.telemetry.columnar import Copy
+from openrca_inspect.telemetry.copies import Copy
 from openrca_inspect.telemetry.headers import read_header
 
 # Also the longest row that can be read.

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from openrca_inspect.telemetry.columnar import Copy, cannot_write
+from openrca_inspect.telemetry.copies import Copy, cannot_write
 from openrca_inspect.telemetry.csv_batches import CsvBatches
 
 # A window is read in whole groups, and every read parses the footer that lists them.

@@ -21,8 +21,9 @@ from openrca_inspect.benchmark.systems import System, as_list
 from openrca_inspect.errors import OpenRCAError, unknown_choice
 from openrca_inspect.sizes import format_size
 from openrca_inspect.telemetry.cache import Cache, Scope
-from openrca_inspect.telemetry.columnar import Copy, columnar_folder, copies_of
+from openrca_inspect.telemetry.columnar import columnar_folder, copies_of
 from openrca_inspect.telemetry.converting import build_copies
+from openrca_inspect.telemetry.copies import Copy
 from openrca_inspect.telemetry.pulling import (
     check_disk,
     drop_damaged,

@@ -1,0 +1,250 @@
+"""The real chart with our values, a real API server, and the pods' programs in Docker.
+
+tests/live_k8s.py runs samples on a cluster that has a node.
+"""
+
+import json
+import subprocess
+import sys
+from importlib.resources import files
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+import yaml
+from k8s_sandbox import ContainerRestartedError, K8sError, PodReplacedError
+
+from openrca_inspect import OpenRCAError, bank, market
+from openrca_inspect.benchmark.systems import select_systems
+from openrca_inspect.run.pod_checks import pod_problem, volume_problem
+from openrca_inspect.sandbox.restarts import RanOutOfMemory, is_worth_waiting
+from openrca_inspect.sandbox.settings import BASE_IMAGE, SandboxSettings, parse_cluster
+from openrca_inspect.telemetry.cache import Scope
+from openrca_inspect.telemetry.columnar import copies_of
+from openrca_inspect.telemetry.source import DATASET, REVISION, open_source
+from tests.cluster import ControlPlane
+from tests.results_support import openrca, refusal
+from tests.support import cases_of, command, logs
+
+REPOSITORY = "localhost:5000/team/openrca"
+CHART = files("k8s_sandbox") / "resources" / "helm" / "agent-env"
+
+
+def on_cluster(data, task=bank, **arguments):
+    return task(data_dir=str(data), sandbox="k8s", k8s_image=REPOSITORY, **arguments)
+
+
+def render(task):
+    """The objects of the first sample's release, by kind."""
+    values = task.dataset[0].sandbox.config.values
+    text = subprocess.check_output(["helm", "template", "case", CHART, "--values", values])
+    return {each["kind"]: each for each in yaml.safe_load_all(text) if each}
+
+
+def pod_of(controller):
+    return controller["spec"]["template"]["spec"]
+
+
+def from_the_volume(pod):
+    """Each container's mounts of a claim: the folder in it, the target, and whether read-only."""
+    claims = {each["name"] for each in pod["volumes"] if "persistentVolumeClaim" in each}
+    return [
+        (mount.get("subPath"), mount["mountPath"], mount.get("readOnly"))
+        for container in pod["containers"]
+        for mount in container["volumeMounts"]
+        if mount["name"] in claims
+    ]
+
+
+def job(*words):
+    return yaml.safe_load(openrca("k8s", "job", REPOSITORY, *words).stdout)
+
+
+@pytest.mark.cluster
+def test_the_rendered_pod_is_isolated_and_has_the_limits(generated):
+    arguments = {"memory": "1g", "cpus": 1.5, "k8s_claim": "shared", "k8s_runtime_class": "gvisor"}
+    task = on_cluster(generated, **arguments)
+    objects = render(task)
+    assert set(objects) == {"StatefulSet", "NetworkPolicy", "ConfigMap"}
+    pod, policy = pod_of(objects["StatefulSet"]), objects["NetworkPolicy"]["spec"]
+
+    labels = objects["StatefulSet"]["spec"]["template"]["metadata"]["labels"]
+    assert policy.pop("podSelector")["matchLabels"].items() <= labels.items()
+    assert policy == {"policyTypes": ["Ingress", "Egress"]}
+    assert (pod["automountServiceAccountToken"], pod["enableServiceLinks"]) == (False, False)
+    assert not {"hostNetwork", "hostPID", "shareProcessNamespace", "initContainers"} & set(pod)
+    for container in pod["containers"]:
+        rights = container["securityContext"]
+        assert (rights["runAsNonRoot"], rights["readOnlyRootFilesystem"]) == (True, True)
+        assert 0 not in {rights["runAsUser"], rights["runAsGroup"]}
+        assert rights["allowPrivilegeEscalation"] is False
+        assert rights["capabilities"]["drop"] == ["ALL"]
+        assert not rights["capabilities"].get("add")
+        assert container["image"] == task.metadata["openrca"]["image"]
+    limits = {"memory": str(2**30), "cpu": "1.5"}
+    assert pod["containers"][0]["resources"] == {"limits": limits, "requests": limits}
+    assert pod["runtimeClassName"] == "gvisor"
+    assert {"name": "telemetry", "persistentVolumeClaim": {"claimName": "shared"}} in pod["volumes"]
+    asked = [each.label for case in cases_of(generated, "bank") for each in case.question.criteria]
+    assert [label for label in asked if label in json.dumps(objects)] == []
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize("telemetry", ["system", "day", "none"])
+@pytest.mark.parametrize("toolkit", [False, True])
+def test_a_pod_mounts_only_its_scope(generated, telemetry, toolkit):
+    arguments = {"telemetry": telemetry, "toolkit": toolkit, "sandbox_data_dir": "/mnt/$(a) b: c"}
+    pod = pod_of(render(on_cluster(generated, market, cloudbed=2, **arguments))["StatefulSet"])
+    folder = "Market/cloudbed-2/telemetry" + "/2022_03_20" * (telemetry == "day")
+    expected = [
+        (folder, f"/mnt/$(a) b: c/{folder}", True),
+        (f".openrca/columnar/v1/{folder}", f"/opt/openrca/columnar/{folder}", True),
+    ]
+    assert from_the_volume(pod) == ([] if telemetry == "none" else expected[: 1 + toolkit])
+    variables = {each["name"]: each["value"] for each in pod["containers"][0]["env"]}
+    assert (variables["DATA_DIR"], "COLUMNAR_DIR" in variables) == ("/mnt/$$(a) b: c", toolkit)
+    assert "runtimeClassName" not in pod
+
+
+@pytest.mark.cluster
+def test_an_api_server_accepts_everything_at_the_restricted_level(generated, tmp_path):
+    with ControlPlane(tmp_path) as plane:
+        level = "pod-security.kubernetes.io/enforce=restricted"
+        plane.kubectl("label", "namespace", "default", level)
+        plane.kubectl("create", "serviceaccount", "default")
+
+        def create_pod(name, controller):
+            # Only a pod is refused. Its controller would get a warning at most.
+            pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}}
+            return plane.kubectl(
+                "create", documents=[pod | {"spec": pod_of(controller)}], check=False
+            )
+
+        objects, filler = render(on_cluster(generated, toolkit=True)), job("--toolkit")
+        plane.kubectl("create", "--validate=strict", documents=[*objects.values(), filler])
+        blind = render(on_cluster(generated, telemetry="none"))["StatefulSet"]
+        for name, each in (("agent", objects["StatefulSet"]), ("blind", blind), ("job", filler)):
+            assert create_pod(name, each).stdout == f"pod/{name} created\n"
+        del pod_of(blind)["containers"][0]["securityContext"]["seccompProfile"]
+        assert "violates PodSecurity" in create_pod("lax", blind).stderr
+
+
+@pytest.mark.cluster
+@pytest.mark.docker
+def test_the_job_fills_a_volume_that_passes_a_pod_s_checks(hub, generated, tmp_path):
+    image = command("openrca", "k8s", "image", REPOSITORY, "--toolkit").stdout.splitlines()[-1]
+    volume, (system,) = tmp_path / "volume", select_systems("bank")
+    volume.mkdir()
+    volume.chmod(0o777)
+
+    def in_docker(*words):
+        line = ["docker", "run", "--rm", "--read-only", "--tmpfs=/tmp", "--env=HOME=/tmp", *words]
+        return subprocess.run(list(map(str, line)), capture_output=True, text=True, check=False)
+
+    def run_job(*words):
+        (container,) = pod_of(job("--toolkit", *words))["containers"]
+        assert container["image"] == image
+        options = ["--network=host", f"--env=HF_ENDPOINT={hub.url}", f"--volume={volume}:/volume"]
+        return in_docker(*options, image, *container["command"])
+
+    assert "no telemetry in Bank" in run_job("--system", "bank", "--data-dir", generated).stderr
+    for _ in range(2):
+        assert run_job("--systems", "bank").stdout.endswith("The volume is ready.\n")
+    assert set(hub.downloads.values()) == {1}
+
+    pod = pod_of(render(on_cluster(generated, toolkit=True))["StatefulSet"])
+    source = open_source(generated, [system], DATASET, REVISION)
+    sizes, copies = source.sizes(Scope("Bank")), copies_of(source, system, Scope("Bank"))
+
+    def problem(network="none", toolkit=True):
+        variables = {each["name"]: each["value"] for each in pod["containers"][0]["env"]}
+        variables["KUBERNETES_SERVICE_HOST"] = "127.0.0.1"
+        variables["KUBERNETES_SERVICE_PORT"] = urlsplit(hub.url).port
+        listed = in_docker(
+            f"--network={network}",
+            *(f"--env={name}={value}" for name, value in variables.items()),
+            *(f"--volume={volume / path}:{at}:ro" for path, at, _ in from_the_volume(pod)),
+            *(image, "python3", "-Pm", "openrca_inspect.kernel.inventory"),
+        )
+        settings = SandboxSettings("k8s", BASE_IMAGE, "", 0, 0, 0, toolkit, parse_cluster(image))
+        found = json.loads(listed.stdout)
+        return pod_problem(settings, found) or volume_problem(settings, found, sizes, copies)
+
+    assert problem() is None
+    assert "can reach the network" in problem(network="host")
+    assert "another version or toolkit setting" in problem(toolkit=False)
+    next(volume.glob(".openrca/columnar/v1/Bank/telemetry/*/*/*.json")).unlink()
+    assert "lacks an up-to-date columnar copy" in problem()
+    (volume / "Bank" / "record.csv").rename(volume / "Bank" / "telemetry" / "notes.csv")
+    assert "holds Bank/telemetry/notes.csv" in problem()
+    table = volume / next(iter(sizes))
+    table.write_bytes(b"timestamp\n")
+    assert "It holds other data" in problem()
+    table.unlink()
+    assert f"lacks {next(iter(sizes))}. Fill it with the Job" in problem()
+
+
+@pytest.mark.cluster
+def test_the_host_pulls_only_questions_and_a_missing_cluster_is_no_score(hub, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", str(Path("absent").absolute()))
+    monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+    command(
+        *("inspect", "eval", "openrca_inspect/bank", "--model", "mockllm/model", "--limit", 1),
+        *("-T", "sandbox=k8s", "-T", f"k8s_image={REPOSITORY}", "-T", "toolkit=true"),
+        check=False,
+    )
+    ((sample,),) = (log.samples for log in logs())
+    assert sample.error
+    assert not sample.scores
+    assert not list(Path("cache").glob("Bank/telemetry"))
+
+
+def test_only_a_pod_that_may_yet_answer_is_waited_for():
+    def raised_by(cause):
+        error = K8sError("Error during: exec.")
+        error.__cause__ = cause
+        return error
+
+    def restart(reason):
+        place = {"pod_name": "a", "container_name": "default", "restart_count": 1}
+        return raised_by(ContainerRestartedError(**place, last_reason=reason))
+
+    replaced = PodReplacedError(pod_name="a", old_uid="1", new_uid="2", new_restart_count=0)
+    assert is_worth_waiting(raised_by(ConnectionError()))
+    assert not any(map(is_worth_waiting, [restart("Error"), raised_by(replaced), OSError()]))
+    with pytest.raises(RanOutOfMemory):
+        is_worth_waiting(restart("OOMKilled"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"sandbox": "k8s"}, "needs -T k8s_image"),
+        ({"k8s_image": "a/b"}, "without -T sandbox=k8s"),
+        ({"sandbox": "k8s", "k8s_image": "a\nprivileged: true"}, "not an image's name"),
+        ({"sandbox": "k8s", "k8s_image": "https://a/b"}, "not an image's name"),
+        ({"sandbox": "k8s", "k8s_image": "a", "k8s_claim": "My Claim"}, "The claim"),
+        ({"sandbox": "k8s", "k8s_image": "a", "k8s_runtime_class": "a: b"}, "The runtime class"),
+    ],
+)
+def test_a_mistake_in_the_arguments_is_named(generated, arguments, message):
+    with pytest.raises(OpenRCAError, match=message):
+        bank(data_dir=str(generated), **arguments)
+
+
+def test_what_is_not_installed_is_named(generated, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(OpenRCAError, match="needs Helm"):
+        on_cluster(generated)
+    monkeypatch.setitem(sys.modules, "k8s_sandbox", None)
+    with pytest.raises(OpenRCAError, match=r'pip install "openrca-inspect\[k8s\]"'):
+        on_cluster(generated)
+
+
+def test_the_job_takes_days_and_keeps_a_given_tag():
+    (container,) = pod_of(job("--days", "2022-03-21"))["containers"]
+    scopes = [[f"Market/cloudbed-{number}", "2022_03_21"] for number in (1, 2)]
+    assert json.loads(container["command"][-1])["scopes"] == scopes
+    assert "image: a/b:mine\n" in openrca("k8s", "job", "a/b:mine").stdout
+    assert "Unknown day" in refusal("k8s", "job", "a/b", "--days", "2000_01_01")
+    assert "only --toolkit needs a Job" in refusal("k8s", "job", "a/b", "--data-dir", ".")
