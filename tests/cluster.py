@@ -1,7 +1,10 @@
 """A real etcd and kube-apiserver on loopback, with no node."""
 
 import json
+import os
 import secrets
+import shlex
+import shutil
 import socket
 import subprocess
 import time
@@ -129,6 +132,19 @@ def kubectl(*words, documents=None, check=True):
     )
     assert not check or done.returncode == 0, done.stdout + done.stderr
     return done
+
+
+def with_readable_helm(folder):
+    """A PATH on which the real Helm gives its version without conda-forge's suffix."""
+    script = folder / "bin" / "helm"
+    script.parent.mkdir()
+    real = shlex.quote(shutil.which("helm"))
+    script.write_text(
+        f'#!/bin/sh\n[ "$1" = version ] || exec {real} "$@"\n{real} "$@" | cut -d+ -f1\n',
+        encoding="utf-8",
+    )
+    script.chmod(0o755)
+    return f"{script.parent}{os.pathsep}{os.environ['PATH']}"
 
 
 def _free_ports(count):

@@ -11,7 +11,7 @@ import yaml
 
 from openrca_inspect import bank
 from tests import live_cluster
-from tests.cluster import kubectl
+from tests.cluster import kubectl, with_readable_helm
 from tests.support import answer_key, command, logs, py, results, run, score_of, scripted, sh
 from tests.test_isolation import LOOK_AROUND, tables_in
 
@@ -59,8 +59,9 @@ def kill_agent_container(*_):
     subprocess.run(["ctr", "-n", "k8s.io", "tasks", "kill", "-s", "KILL", container], check=True)
 
 
-def test_from_an_empty_volume_to_a_score(hub, model_server, generated, tmp_path):
+def test_from_an_empty_volume_to_a_score(hub, model_server, generated, tmp_path, monkeypatch):
     assert os.environ.get("OPENRCA_LIVE_CLUSTER"), "run it through tests/live_cluster.py"
+    monkeypatch.setenv("PATH", with_readable_helm(tmp_path))
     kubectl("label", "namespace", "default", "pod-security.kubernetes.io/enforce=restricted")
     create_volume(tmp_path / "volume")
     for flags in ([], ["--toolkit"]):

@@ -14,33 +14,29 @@ from openrca_inspect.benchmark.cases import read_cases
 from openrca_inspect.benchmark.criteria import count_failures, parse_criteria
 from openrca_inspect.benchmark.systems import select_systems
 from openrca_inspect.scoring.answers import write_answer
+from tests.forking import Forked
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
 
 
 def command(*words, check=True, **options):
-    """Run `inspect` or `openrca` as a user does. Both streams are in `stdout`."""
-    done = subprocess.run(
-        [BIN / words[0], *map(str, words[1:])],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        timeout=600,
-        check=False,
-        **options,
-    )
-    assert not check or done.returncode == 0, done.stdout
-    return done
+    """Run `inspect` or `openrca` in a fork, or a program given by its path in a new process.
+
+    Both streams are in `stdout`.
+    """
+    if words[0] in {"inspect", "openrca"}:
+        running = start(*words)
+    else:
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        running = subprocess.Popen(list(map(str, words)), **streams, **options)
+    printed, _ = running.communicate(timeout=600)
+    assert not check or running.returncode == 0, printed
+    return subprocess.CompletedProcess(words, running.returncode, printed)
 
 
 def start(*words):
-    return subprocess.Popen(
-        [BIN / words[0], *map(str, words[1:])],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-    )
+    return Forked(list(map(str, words)))
 
 
 def wait_for(condition, seconds=120):

@@ -124,10 +124,11 @@ def test_metrics_are_right_over_epochs_and_after_rescoring(local, generated):
     assert metrics_of(log)["score"] == pytest.approx({"mean": 0.75, "stderr": stderr})
     assert (log.results.headline.score, log.results.headline.metric) == ("strict", "accuracy")
 
-    command(
-        *("inspect", "score", log.location, "--scorer", "openrca_inspect/openrca_score"),
-        *("--action", "overwrite", "--overwrite"),
-    )
+    for scorer, action in (("openrca_score", "overwrite"), ("openrca_case", "append")):
+        command(
+            *("inspect", "score", log.location, "--scorer", f"openrca_inspect/{scorer}"),
+            *("--action", action, "--overwrite"),
+        )
     (rescored,) = logs()
     assert metrics_of(rescored) == metrics_of(log)
     assert [score_of(each) for each in rescored.samples] == [score_of(s) for s in log.samples]

@@ -61,7 +61,7 @@ def assert_all_solved(log, count):
 
 
 def test_the_main_command_from_an_empty_cache_and_then_offline(hub, model):
-    printed = command(*EVAL_BANK).stdout
+    printed = command(BIN / "inspect", *EVAL_BANK[1:]).stdout
     (log,) = logs()
     assert_all_solved(log, 4)
     size = sum((hub.root / path).stat().st_size for path in hub.tables("Bank"))

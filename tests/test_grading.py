@@ -13,6 +13,7 @@ from openrca_inspect import OpenRCAError, grade
 from openrca_inspect.benchmark.criteria import WORDING
 from openrca_inspect.scoring.answers import KEYS, write_answer
 from openrca_inspect.scoring.grading import outcome
+from openrca_inspect.scoring.official import LAST_SPACE
 from openrca_inspect.scoring.verdict import judge
 from tests.support import cases_of
 
@@ -189,6 +190,10 @@ def test_two_failures_across_code_blocks(answer, score):
 )
 def test_outcome(answer, why):
     assert outcome(*(grade(answer, points(FIRST), each) for each in (False, True))) == why
+
+
+def test_python_has_no_white_space_that_the_official_reading_misses():
+    assert not any(chr(code).isspace() for code in range(LAST_SPACE + 1, 0x110000))
 
 
 def test_the_tolerant_reading_is_shown_unless_the_official_one_scores_higher():

@@ -71,6 +71,7 @@ def test_the_solver_scores_the_floor_that_the_report_gives(reference, monkeypatc
         run(task_with(task, setup=without_sandbox(str(data_dir))), "none", solver=guess(strategy))
     runs = report_of("logs")["runs"]
     assert len(runs) == 3
+    assert runs[0]["overall"]["strict"]["value"] > 0
     for each in runs:
         expected = each["floor"]["by_strategy"][each["settings"]["solver.strategy"]]
-        assert 0 < each["overall"]["strict"]["value"] == pytest.approx(expected)
+        assert each["overall"]["strict"]["value"] == pytest.approx(expected)

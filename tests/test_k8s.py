@@ -17,12 +17,13 @@ from k8s_sandbox import ContainerRestartedError, K8sError, PodReplacedError
 from openrca_inspect import OpenRCAError, bank, market
 from openrca_inspect.benchmark.systems import select_systems
 from openrca_inspect.run.pod_checks import pod_problem, volume_problem
+from openrca_inspect.sandbox.helm import helm_problem
 from openrca_inspect.sandbox.restarts import RanOutOfMemory, is_worth_waiting
 from openrca_inspect.sandbox.settings import BASE_IMAGE, SandboxSettings, parse_cluster
 from openrca_inspect.telemetry.cache import Scope
 from openrca_inspect.telemetry.columnar import copies_of
 from openrca_inspect.telemetry.source import DATASET, REVISION, open_source
-from tests.cluster import ControlPlane
+from tests.cluster import ControlPlane, with_readable_helm
 from tests.results_support import openrca, refusal
 from tests.support import cases_of, command, logs
 
@@ -186,6 +187,7 @@ def test_the_job_fills_a_volume_that_passes_a_pod_s_checks(hub, generated, tmp_p
 
 @pytest.mark.cluster
 def test_the_host_pulls_only_questions_and_a_missing_cluster_is_no_score(hub, monkeypatch):
+    monkeypatch.setenv("PATH", with_readable_helm(Path.cwd()))
     monkeypatch.setenv("KUBECONFIG", str(Path("absent").absolute()))
     monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
     command(
@@ -233,9 +235,16 @@ def test_a_mistake_in_the_arguments_is_named(generated, arguments, message):
 
 
 def test_what_is_not_installed_is_named(generated, monkeypatch):
-    monkeypatch.setenv("PATH", "")
-    with pytest.raises(OpenRCAError, match="needs Helm"):
-        on_cluster(generated)
+    monkeypatch.setenv("PATH", str(Path.cwd()))
+    assert "needs Helm" in helm_problem()
+    Path("helm").write_text("#!/bin/sh\necho v4.2.0+conda-forge+g3e5ed4b", encoding="utf-8")
+    Path("helm").chmod(0o755)
+    words = ("-T", f"data_dir={generated}", "-T", "sandbox=k8s", "-T", "k8s_image=a")
+    printed = command(
+        "inspect", "eval", "openrca_inspect/bank", "--model", "none", *words, check=False
+    )
+    assert "Install Helm's own build" in printed.stdout
+    assert "Traceback" not in printed.stdout
     monkeypatch.setitem(sys.modules, "k8s_sandbox", None)
     with pytest.raises(OpenRCAError, match=r'pip install "openrca-inspect\[k8s\]"'):
         on_cluster(generated)

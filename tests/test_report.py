@@ -33,7 +33,7 @@ def original(generated, tmp_path_factory):
     order = list(key)
 
     def reply(messages):
-        question = messages[1].text
+        question = messages[-1].text
         asked.append(question)
         right, row = key[question], order.index(question)
         if asked.count(question) == 1:
@@ -194,7 +194,8 @@ def test_inspect_s_own_retry_counts_once(data):
     eval_retry(failed.location, display="none")
     (row,) = report_of("logs")["runs"]
     assert (row["name"], len(row["sources"]), row["overall"]["attempts"]) == ("guess", 2, 4)
-    assert marks(row) == {"generated"}
+    # The samples of the first try did run without that day.
+    assert marks(row) == {"generated", "partial_data"}
 
 
 def test_logs_of_one_setup_share_a_row(log):

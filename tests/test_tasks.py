@@ -72,7 +72,7 @@ def test_data_dir_defaults_to_the_environment(generated, monkeypatch):
         ({"cloudbed": 3}, "Choose from: 1, 2"),
         ({"difficulty": "tricky"}, "easy, medium, hard"),
         ({"telemetry": "days"}, "Did you mean day"),
-        ({"sandbox": "podman"}, "docker, local"),
+        ({"sandbox": "podman"}, "docker, k8s, local"),
         ({"max_turns": -1}, "max_turns must be"),
         ({"num_examples": 1.5}, "num_examples must be"),
         ({"num_examples": 0}, "No case is left"),

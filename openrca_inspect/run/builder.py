@@ -27,7 +27,7 @@ from openrca_inspect.sandbox.engine import (
     has_image,
     inspect_engine,
 )
-from openrca_inspect.sandbox.helm import pod_image, pod_sandbox
+from openrca_inspect.sandbox.helm import helm_problem, pod_image, pod_sandbox
 from openrca_inspect.sandbox.image import Image, sandbox_image
 from openrca_inspect.scoring.scorer import openrca_case, openrca_score
 from openrca_inspect.telemetry.pulling import check_disk
@@ -146,6 +146,8 @@ def _sandboxes(
     distinct = list(dict.fromkeys(scopes.values()))
     if options.sandbox.cluster:
         pods = {scope: pod_sandbox(options.sandbox, scope) for scope in distinct}
+        if problem := helm_problem():
+            _stop_a_command(OpenRCAError(problem))
         return {name: pods[scope] for name, scope in scopes.items()}
     if source.cache:
         # Only a warning, since --limit or --sample-id may yet leave a pull that fits.
@@ -180,11 +182,15 @@ def _check_engine(image: Image, cpus: float, data_dir: Path) -> bool:
             logger.warning(problem)
         return has_image(image.name)
     except OpenRCAError as error:
-        # A command builds a task to run it. A program may only want to look at its samples.
-        if click.get_current_context(silent=True):
-            raise
-        logger.warning(error.message)
+        _stop_a_command(error)
         return False
+
+
+def _stop_a_command(error: OpenRCAError) -> None:
+    """A command builds a task to run it. A program may only want to look at its samples."""
+    if click.get_current_context(silent=True):
+        raise error
+    logger.warning(error.message)
 
 
 def _provenance(options: Options, source: Source, gaps: list[str]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from typing import Any
 
 from inspect_ai.util import SandboxEnvironmentSpec
@@ -21,12 +22,21 @@ def pod_sandbox(settings: SandboxSettings, scope: Scope | None) -> SandboxEnviro
         raise OpenRCAError(
             'sandbox=k8s needs an extra. Install it with: pip install "openrca-inspect[k8s]"'
         ) from None
-    if shutil.which("helm") is None:
-        raise OpenRCAError("sandbox=k8s needs Helm 3.13 or later. Install it, and put it on PATH.")
     path = save_for_inspect("helm-values.yaml", helm_values(settings, scope))
     # By default a restart is only logged, and the model would go on without its variables.
     config = K8sSandboxEnvironmentConfig(values=path, restarted_container_behavior="raise")
     return SandboxEnvironmentSpec("k8s", config)
+
+
+def helm_problem() -> str | None:
+    if shutil.which("helm") is None:
+        return "sandbox=k8s needs Helm 3.13 or later. Install it, and put it on PATH."
+    asked = subprocess.run(
+        ["helm", "version", "--short"], capture_output=True, text=True, check=False
+    )
+    if (version := asked.stdout.strip()).count("+") > 1:
+        return f"inspect-k8s-sandbox cannot read the version {version}. Install Helm's own build."
+    return None
 
 
 def pod_image(settings: SandboxSettings) -> str:

@@ -19,7 +19,7 @@ _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([kmgt]?)i?b?", re.IGNORECASE)
 # Python with pandas needs about half of this before it has read anything.
 _MIN_MEMORY = 256 * 2**20
 # The chart writes these into YAML without quotes.
-_IMAGE = re.compile(r"[a-z0-9][\w./:@-]*\w", re.ASCII)
+_IMAGE = re.compile(r"[a-z0-9]([\w./:@-]*\w)?", re.ASCII)
 _OBJECT_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?")
 _SYSTEM_FOLDERS = {"bin", "dev", "etc", "lib", "lib64", "proc", "sbin", "sys", "tmp", "usr"}
 
