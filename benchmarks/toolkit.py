@@ -44,6 +44,7 @@ READ_CSV = f"""
 spans = pd.read_csv(f"{{FOLDER}}/{TRACES}")
 print(len(spans[spans.timestamp.between(START * 1000, END * 1000, inclusive="left")]))
 """
+DUCKDB_READY = "import duckdb; _ = duckdb.execute('SET enable_progress_bar = false')"
 DUCKDB = f"""
 ids = {{"span_id": "VARCHAR", "parent_id": "VARCHAR"}}
 spans = duckdb.read_csv(f"{{FOLDER}}/{TRACES}", dtype=ids)
@@ -155,7 +156,7 @@ def measure(folder: Path) -> None:
     size = format_size((data / f"Bank/telemetry/{case.day}/{TRACES}").stat().st_size)
     print(f"The window is {int(loaded.printed):,} spans in a file of {size}")
     print_faster("load against pandas alone", loaded, plain)
-    print_faster("load against DuckDB", loaded, in_sandbox(data, case, "import duckdb", [DUCKDB]))
+    print_faster("load against DuckDB", loaded, in_sandbox(data, case, DUCKDB_READY, [DUCKDB]))
     print_faster("read_csv in our image", in_sandbox(data, case, "", [READ_CSV], False), plain)
     print_faster(
         "A diagnosis in 10 steps",

@@ -46,7 +46,12 @@ class SandboxSettings:
 
 def toolkit_variables(columnar_dir: object, memory_bytes: int) -> dict[str, str]:
     """The environment that turns the kernel's toolkit on."""
-    return {"COLUMNAR_DIR": str(columnar_dir), "MEMORY_BYTES": str(memory_bytes)}
+    return {
+        "COLUMNAR_DIR": str(columnar_dir),
+        "MEMORY_BYTES": str(memory_bytes),
+        # Arrow's default asks for huge pages, which can double the time of a first `load`.
+        "ARROW_DEFAULT_MEMORY_POOL": "jemalloc",
+    }
 
 
 def parse_cluster(image: object, claim: object = CLAIM, runtime_class: object = None) -> Cluster:

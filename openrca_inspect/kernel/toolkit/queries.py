@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.pandas_compat  # Now, and not during the first `load`.
 
 from openrca_inspect.kernel.toolkit.catalog import Catalog, File, columns_of
 from openrca_inspect.kernel.toolkit.instants import read_window
