@@ -1,10 +1,11 @@
 """The toolkit and the sandbox beside what they replace, on a generated day of real size.
 
-It needs Docker, Linux, 8 GB of memory and 5 GB of disk.
+It needs Docker, Linux, 8 GB of memory and 7 GB of disk.
 """
 
 import argparse
 import os
+import re
 import shutil
 import statistics
 import time
@@ -77,7 +78,7 @@ def in_other_harness(data: Path, case: Case, set_up: str, cells: list[str]) -> C
 
 def write_thinner(data: Path, thin: Path, case: Case) -> None:
     """The same rows in the window, and every tenth of the others."""
-    shutil.copytree(data, thin, ignore=shutil.ignore_patterns("trace_span.csv"), dirs_exist_ok=True)
+    shutil.copytree(data, thin, ignore=shutil.ignore_patterns("trace_span.csv"))
     name, start = f"Bank/telemetry/{case.day}/{TRACES}", case.window_start.timestamp() * 1000
     with (data / name).open("rb") as source, (thin / name).open("wb") as target:
         target.write(next(source))
@@ -86,6 +87,15 @@ def write_thinner(data: Path, thin: Path, case: Case) -> None:
             for number, line in enumerate(source)
             if number % 10 == 0 or 0 <= int(line.partition(b",")[0]) - start < 1_800_000
         )
+
+
+def write_lettered(data: Path, lettered: Path, case: Case) -> None:
+    """The same spans, with ids that pandas takes for text and not for huge integers."""
+    shutil.copytree(data, lettered, ignore=shutil.ignore_patterns("trace_span.csv"))
+    name = f"Bank/telemetry/{case.day}/{TRACES}"
+    with (data / name).open("rb") as source, (lettered / name).open("wb") as target:
+        while lines := source.readlines(2**24):
+            target.write(re.sub(rb",\d(?=\d{19},)", b",s", b"".join(lines)))
 
 
 async def time_calls(_: object) -> list[float]:
@@ -134,11 +144,13 @@ def print_overhead(work: str, ours: float, theirs: float) -> None:
 
 
 def measure(folder: Path) -> None:
-    data, thin = folder / "data", folder / "thin"
-    if not (thin / "generated.json").exists():
+    data, thin, lettered = (folder / name for name in ("data", "thin", "lettered"))
+    if not data.exists():
         synthesize(data, "Bank", size=DAY_SIZE)
-        write_thinner(data, thin, read_cases(data, select_systems("Bank")[0])[0])
     case = read_cases(data, select_systems("Bank")[0])[0]
+    for variant, write in ((thin, write_thinner), (lettered, write_lettered)):
+        if not variant.exists():
+            write(data, variant, case)
     build_pandas_image()
 
     shutil.rmtree(folder / "cache", ignore_errors=True)
@@ -158,6 +170,11 @@ def measure(folder: Path) -> None:
     print_faster("load against pandas alone", loaded, plain)
     print_faster("load against DuckDB", loaded, in_sandbox(data, case, DUCKDB_READY, [DUCKDB]))
     print_faster("read_csv in our image", in_sandbox(data, case, "", [READ_CSV], False), plain)
+    print_faster(
+        "read_csv in our image, with letters in the ids",
+        in_sandbox(lettered, case, "", [READ_CSV], False),
+        in_other_harness(lettered, case, "", [READ_CSV]),
+    )
     print_faster(
         "A diagnosis in 10 steps",
         in_sandbox(data, case, diagnosis.WITH_TOOLKIT, diagnosis.STEPS),
