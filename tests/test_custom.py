@@ -16,6 +16,7 @@ from openrca_inspect.benchmark.cases import read_questions
 from openrca_inspect.benchmark.systems import all_systems
 from openrca_inspect.cli.queries import queries as queries_command
 from openrca_inspect.results.log_files import provenance
+from tests import results_support
 from tests.support import (
     ROOT,
     command,
@@ -115,6 +116,35 @@ def test_a_draft_runs_as_it_is_and_lists_healthy_components(shop):
     assert "exists. Pass --force" in queries(shop, "--draft", "--timezone=UTC", code=1)
 
 
+def test_a_draft_finds_the_hosts_of_wide_metrics_or_warns(shop):
+    def drafted(column):
+        for path in shop.glob("telemetry/*/metric/hosts.csv"):
+            time = path.read_text("utf-8").splitlines()[1].rpartition(",")[2]
+            path.write_text(f"{column},cpu,timestamp\nweb-9,1,{time}\n", encoding="utf-8")
+        printed = queries(shop, "--draft", "--timezone=America/New_York", "--force")
+        return "web-9" in (shop / "system.toml").read_text("utf-8"), "the healthy ones" in printed
+
+    assert drafted("Host") == (True, False)
+    assert drafted("box") == (False, True)
+
+
+def test_the_local_abbreviation_settles_the_repeated_hour(shop):
+    by_offset = [(each.input, each.target) for each in samples()]
+    edit(shop / "record.csv", "-04:00", " EDT")
+    edit(shop / "record.csv", "-05:00", " EST")
+    assert [(each.input, each.target) for each in samples()] == by_offset
+
+
+def test_exported_predictions_are_reported_like_their_log(shop):
+    log = run(custom(data_dir="shop", sandbox="local"), solver=guess("first"))
+    results_support.openrca("export", log.location)
+    (exported,) = results_support.report_of("predictions", "--data-dir", "shop")["runs"]
+    (logged,) = results_support.report_of("logs")["runs"]
+    for key in ("data", "overall", "floor"):
+        assert exported[key] == logged[key]
+    assert logged["floor"]["by_strategy"]["prior"] is not None
+
+
 def test_questions_are_seeded_or_all_and_never_replaced_unasked(shop):
     unwritten = samples()
     queries(shop)
@@ -170,6 +200,8 @@ def test_queries_warns_of_odd_labels_and_empty_windows(shop):
             'value = ""\nzone = ""',
             r"columns.zone, but the first",
         ),
+        ("system.toml", "network latency", 'a \\"b\\"', r"reasons\[2\].name: No answer can"),
+        ("record.csv", "14:10:00", "14:10:00 PDT", "row 0 .* is not a time in America/New_York"),
         ("system.toml", '"Shop"', "Shop", r"not valid TOML: .*line 1"),
         ("system.toml", "[components]", '[[deployments]]\nfolder = ".."\n[components]', "folder:"),
         ("record.csv", "01:12:00-04:00", "01:12:00", "row 1 .* clocks of America/New_York change"),

@@ -152,6 +152,19 @@ def test_an_error_stays_in_the_denominator_and_out_of_comparisons(log):
     assert difference["within_noise"]
 
 
+def test_a_run_that_was_started_again_is_not_pulled_down_by_its_first_try(log):
+    error = log.samples[-1].error
+    log.samples, log.eval.config.epochs = log.samples[:4], 1
+    save(log, "again")
+    for sample in log.samples:
+        sample.error, sample.scores = error, None
+    save(log, "first")
+    made = report_of("logs")
+    (row,) = made["runs"]
+    assert (row["overall"]["strict"]["value"], row["overall"]["attempts"]) == (3 / 4, 4)
+    assert made["notes"][0].endswith("scored the case: 4 sample errors.")
+
+
 def test_the_viewer_s_columns_exist(original):
     sample = original.samples[0]
     columns = {f"score__{name}__{key}" for name, s in sample.scores.items() for key in s.value}

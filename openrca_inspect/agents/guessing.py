@@ -53,13 +53,13 @@ def make_guess(
     reasons = [reason.name for reason in asked.description.reasons]
     count = asked.failures
     today = asked.window_start.date()
-    others = [each for each in history if each.time.date() != today]
+    others = [each for each in history if strategy == "prior" and each.time.date() != today]
 
     if strategy == "random":
         chance = random.Random(f"{seed} {asked.case_id}")
         minutes = chance.choices(range(_MINUTES), k=count)
         components, reasons = chance.choices(components, k=count), chance.choices(reasons, k=count)
-    elif strategy == "prior" and others:
+    elif others:
         minutes = _commonest(((each.time - each.window_start) // _MINUTE for each in others), count)
         components = _commonest((each.component for each in others), count)
         reasons = _commonest((each.reason for each in others), count)

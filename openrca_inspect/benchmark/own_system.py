@@ -148,11 +148,22 @@ def _contradictions(description: Description, root: Path) -> Iterator[tuple[str,
         for level in set(reason.levels) - set(description.components):
             fix = unknown_choice("level", level, description.components).message
             yield f"reasons[{number}].levels", fix
+    yield from _unanswerable(description)
     for number, table in enumerate(description.tables):
         yield from ((f"tables[{number}].{key}", fix) for key, fix in _in_table(table))
     yield from _repeats("reasons", "name", [each.name for each in description.reasons])
     yield from _repeats("tables", "path", [each.name for each in description.tables])
     yield from _in_deployments(description, root)
+
+
+def _unanswerable(description: Description) -> Iterator[tuple[str, str]]:
+    """JSON escapes these characters, and the official reading does not undo that."""
+    named = [(f"reasons[{n}].name", each.name) for n, each in enumerate(description.reasons)]
+    for level, names in description.components.items():
+        named += [(f"components.{level}", name) for name in names]
+    for key, name in named:
+        if re.search(r'["\\\x00-\x1f]', name):
+            yield key, f"No answer can match {name!r}. Leave out quotes and backslashes."
 
 
 def _in_table(table: Table) -> Iterator[tuple[str, str]]:

@@ -69,7 +69,7 @@ def _time(row: Row, zone: ZoneInfo) -> datetime:
     if stamp and not _ROUNDED_SECONDS.fullmatch(stamp):
         raise row.error(f"the timestamp {stamp!r} is not whole Unix seconds, such as 1614841020.")
     if len(readings) != 1:
-        problem = "could be month first or day first" if readings else "is not a date and time"
+        problem = "could be month first or day first" if readings else f"is not a time in {zone}"
         if len(set(readings)) == 1:
             raise row.error(
                 f"the clocks of {zone} change at {written!r}. Give the timestamp, or add the "
@@ -77,6 +77,7 @@ def _time(row: Row, zone: ZoneInfo) -> datetime:
             )
         raise row.error(
             f"the timestamp {stamp!r} is empty or was rounded by a spreadsheet, and the datetime "
-            f"{written!r} {problem}. Write the datetime as YYYY-MM-DD HH:MM:SS."
+            f"{written!r} {problem}. Write the datetime as YYYY-MM-DD HH:MM:SS, with an "
+            "offset such as -08:00 if it is in another zone."
         )
     return readings[0]

@@ -17,6 +17,9 @@ _OFFSET = re.compile(
     re.IGNORECASE,
 )
 _ZONE_NAME = re.compile(r"[A-Za-z]+/[A-Za-z_/]+")
+_ABBREVIATION = re.compile(r"\b(?!OCT|SEPT|SAT)[A-Z]{2,4}T\b")
+# The benchmark's zone calls itself CST, and models also use the names of its neighbours.
+_UTC_PLUS_8 = re.compile(r"\b(?:BJT|HKT|SGT)\b")
 _LOCAL_WORDS = r"(?:local|beijing|china standard)(?: time)?"
 
 
@@ -30,7 +33,9 @@ def read_dates(text: str, zone: ZoneInfo) -> list[datetime]:
     if parts is None:
         return []
     before, clock, after = parts.groups()
-    written_zone, after = _take_zone(after, zone)
+    written_zone, after = _take_zone(_UTC_PLUS_8.sub("UTC+8", after), zone)
+    # An abbreviation can mean several zones, so it is taken only if it is the local one.
+    abbreviation = _ABBREVIATION.search(after) if written_zone is zone else None
     if ":" in after:
         return []
     plain = f"{before.replace('_', '-').rstrip('-')} {clock} {after}"
@@ -43,9 +48,10 @@ def read_dates(text: str, zone: ZoneInfo) -> list[datetime]:
             for fold in (1, 0)
         )
         # By timestamp, because two times of one zone are equal whenever their clocks agree.
-        return [each for _, each in sorted({each.timestamp(): each for each in instants}.items())]
+        distinct = sorted({each.timestamp(): each for each in instants}.items())
     except (ValueError, OverflowError):
         return []
+    return [each for _, each in distinct if not abbreviation or abbreviation[0] == each.tzname()]
 
 
 def _parse_whole(text: str, day_first: bool) -> datetime | None:

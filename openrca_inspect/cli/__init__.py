@@ -1,5 +1,7 @@
 """The `openrca` command. Each subcommand imports its library late, so that `--help` is quick."""
 
+import gc
+
 import click
 
 from openrca_inspect.cli.demo import demo
@@ -23,3 +25,5 @@ def main() -> None:
 
     To run it: inspect eval openrca_inspect/bank --model openai/gpt-4.1-mini
     """
+    # Importing Inspect and reading logs make millions of objects that the collector would rescan.
+    gc.set_threshold(100_000)

@@ -60,6 +60,13 @@ def unscored(case: Case, why: str, text: str) -> Attempt:
     return Attempt(case, why, dict.fromkeys(SCORE_KEYS, 0.0), details, text)
 
 
+def _not_made_good(attempts: list[Attempt], others: list[Attempt]) -> list[Attempt]:
+    """The attempts, less one sample error for each score among the others."""
+    errors = [at for at, each in enumerate(attempts) if not each.is_scored]
+    made_good = errors[: sum(each.is_scored for each in others)]
+    return [each for at, each in enumerate(attempts) if at not in made_good]
+
+
 @dataclass(frozen=True)
 class Setup:
     """What must be equal for attempts to share a row of the leaderboard."""
@@ -113,15 +120,23 @@ class Run:
         agrees = all(self.origins.get(system, origin) == origin for system, origin in origins)
         return agrees and self.setup == other.setup
 
-    def absorb(self, other: "Run") -> None:
-        """Take another's cases. Those that both have become further epochs."""
-        for key, attempts in other.attempts.items():
-            self.attempts.setdefault(key, []).extend(attempts)
+    def absorb(self, other: "Run") -> int:
+        """Take another's cases, and count the sample errors that the other run made good.
+
+        Cases that both have become further epochs, but a run that was started again after a
+        fault must not be pulled down by its first try.
+        """
+        made_good = 0
+        for key, theirs in other.attempts.items():
+            ours = self.attempts.get(key, [])
+            self.attempts[key] = _not_made_good(ours, theirs) + _not_made_good(theirs, ours)
+            made_good += len(ours) + len(theirs) - len(self.attempts[key])
         self.origins = other.origins | self.origins
         self.sources += other.sources
         self.offered = max(self.offered, other.offered)
         self.unfinished += other.unfinished
         self.is_invalidated |= other.is_invalidated
+        return made_good
 
     @property
     def cases(self) -> list[Case]:

@@ -6,11 +6,13 @@ from statistics import fmean
 
 from openrca_inspect.agents.guessing import STRATEGIES, Blind, make_guess
 from openrca_inspect.benchmark.cases import SYSTEM_FILE, Case, read_cases, system_folder
+from openrca_inspect.benchmark.criteria import Criterion
 from openrca_inspect.benchmark.records import RECORD_FILE, Failure, read_failures
 from openrca_inspect.benchmark.systems import System
 from openrca_inspect.errors import OpenRCAError
 from openrca_inspect.results.attempts import CaseKey, Run
 from openrca_inspect.run.own_data import own_cases
+from openrca_inspect.scoring.answers import Prediction
 from openrca_inspect.scoring.grading import match
 
 RANDOM_SEEDS = 50
@@ -65,7 +67,7 @@ class Guesser:
                 make_guess(strategy, asked, seed=seed, history=labels.failures if labels else ())
                 for seed in range(RANDOM_SEEDS if strategy == "random" else 1)
             )
-            solved = (match(guess, question.criteria).score == 1 for guess in guesses)
+            solved = (_solves(guess, question.criteria) for guess in guesses)
             self._scores[strategy, key, folder] = fmean(solved)
         return self._scores[strategy, key, folder]
 
@@ -94,3 +96,10 @@ class Guesser:
                 points = {each.row: each.scoring_points for each in questions}
                 self._labels[place] = _Labels(points, [failure for _, failure in rows])
         return self._labels[place]
+
+
+def _solves(guess: list[Prediction], criteria: tuple[Criterion, ...]) -> bool:
+    # Most guesses lack a name, which is far quicker to see than the best pairing.
+    given = {value for prediction in guess for value in prediction.values()}
+    has_names = all(each.label in given for each in criteria if each.element != "time")
+    return has_names and match(guess, criteria).score == 1

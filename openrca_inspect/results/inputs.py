@@ -12,6 +12,7 @@ from openrca_inspect.results.logs import read_logs
 from openrca_inspect.results.naming import name_runs
 from openrca_inspect.results.prediction_runs import read_prediction_runs
 from openrca_inspect.results.predictions import Leniency
+from openrca_inspect.results.wording import counted
 
 
 def read_runs(
@@ -21,11 +22,15 @@ def read_runs(
     files = list({file.resolve(): file for path in paths for file in _files(path)}.values())
     logs = [file for file in files if file.suffix in LOG_SUFFIXES]
     runs: list[Run] = []
+    made_good = 0
     for task in read_logs(logs, notes):
         if same := next((run for run in runs if run.can_absorb(task)), None):
-            same.absorb(task)
+            made_good += same.absorb(task)
         else:
             runs.append(task)
+    if made_good:
+        errors = counted(made_good, "sample error")
+        notes.append(f"Left out, as another log of the same set-up scored the case: {errors}.")
     if sheets := [file for file in files if file.suffix not in LOG_SUFFIXES]:
         runs += read_prediction_runs(sheets, data_dir, leniency, notes)
     if not runs:

@@ -93,7 +93,9 @@ def _read_task(headers: list[EvalLog], seen: set[str]) -> Run:
 def _case(sample: EvalSampleSummary, systems: dict[str, System]) -> Case:
     facts = sample.metadata
     question = _question(facts["row"], facts["task_index"], str(sample.input), str(sample.target))
-    return Case(systems[facts["system"]], question, datetime.fromisoformat(facts["window_start"]))
+    system, start = systems[facts["system"]], datetime.fromisoformat(facts["window_start"])
+    # Only the zone knows whether the clock shows this half hour for the second time.
+    return Case(system, question, start.astimezone(system.zone))
 
 
 @lru_cache(maxsize=4096)

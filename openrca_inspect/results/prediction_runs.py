@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from openrca_inspect.benchmark.cases import QUERY_FILE, Case, read_cases
+from openrca_inspect.benchmark.cases import QUERY_FILE, SYSTEM_FILE, Case, read_cases, system_folder
+from openrca_inspect.benchmark.own_system import systems_in
 from openrca_inspect.benchmark.systems import all_systems
 from openrca_inspect.errors import OpenRCAError
 from openrca_inspect.results.attempts import Data, Origin, Run, Setup, judged, unscored
 from openrca_inspect.results.predictions import Leniency, PredictionFile, split_name
+from openrca_inspect.run.own_data import own_cases
 from openrca_inspect.scoring.verdict import judge
 from openrca_inspect.telemetry.source import DATASET, REVISION, find_data_dir, open_source
 
@@ -17,27 +19,31 @@ def read_prediction_runs(
 ) -> list[Run]:
     """Files in one folder whose names differ only in the system make one run."""
     files = [PredictionFile(path) for path in paths]
-    root = find_data_dir(data_dir, DATASET, REVISION)
+    root, systems = systems_in(find_data_dir(data_dir, DATASET, REVISION), None)
     try:
-        source = open_source(root, all_systems(), DATASET, REVISION)
+        source = open_source(root, systems, DATASET, REVISION)
     except OpenRCAError as error:
         raise OpenRCAError(
             f"Prediction files need the questions, and {root} lacks them. Name a folder that has "
             f"them with --data-dir. Downloading them failed: {error.message}"
         ) from None
-    present = [each for each in all_systems() if (root / each.name / QUERY_FILE).exists()]
-    cases = {system.name: read_cases(root, system) for system in present}
-    data: Data = "generated" if source.is_generated else "openrca"
+    data: Data
+    if (root / SYSTEM_FILE).exists():
+        data, cases = "custom", {system.name: own_cases(root, system) for system in systems}
+    else:
+        present = [each for each in systems if (root / each.name / QUERY_FILE).exists()]
+        cases = {system.name: read_cases(root, system) for system in present}
+        data = "generated" if source.is_generated else "openrca"
 
     runs: dict[tuple[Path, str], Run] = {}
     for file in files:
         asked = _cases_of(file, cases, root)
         system, folder = asked[0].system, file.path.absolute().parent
         questions = [case.question for case in asked]
-        joined = file.join(questions, root / system.name / QUERY_FILE, system, leniency)
+        joined = file.join(questions, system_folder(root, system) / QUERY_FILE, system, leniency)
         notes += joined.notes
 
-        label = split_name(file.path)[1]
+        label = split_name(file.path, systems)[1]
         run = runs.setdefault((folder, label), Run(Setup(data, label or folder.name), {}, []))
         run.sources.append(str(file.path))
         run.origins[system.name] = Origin(root)
@@ -60,7 +66,8 @@ def _cases_of(file: PredictionFile, cases: dict[str, list[Case]], root: Path) ->
     likeliest = [name for name, count in quoted.items() if count == most > 0]
     if len(likeliest) == 1:
         return cases[likeliest[0]]
-    named, _ = split_name(file.path)
+    offered = [each[0].system for each in cases.values()]
+    named, _ = split_name(file.path, [*offered, *all_systems()])
     if named is None:
         raise OpenRCAError(
             f"Nothing says which system {file.path} answers. Put the system in its name, as in "

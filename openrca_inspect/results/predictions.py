@@ -139,7 +139,7 @@ class PredictionFile:
         """Look for signs of another system, unless the file quotes these very questions."""
         if self.shared_instructions(questions):
             return
-        named, _ = split_name(self.path)
+        named, _ = split_name(self.path, [*filter(None, [system]), *all_systems()])
         if named and system and named.name != system.name:
             raise OpenRCAError(
                 f"{self.path} is named after {named.name}, and {query} holds the questions of "
@@ -161,9 +161,9 @@ class PredictionFile:
                     )
 
 
-def split_name(path: Path) -> tuple[System | None, str]:
+def split_name(path: Path, systems: Sequence[System]) -> tuple[System | None, str]:
     """The system that a file is named after, and the rest of its name."""
-    for system in all_systems():
+    for system in systems:
         spellings = (system.name, system.deployment.id_prefix, system.name.rpartition("/")[2])
         choices = "|".join(r"[\W_]*".join(re.split(r"\W+", each)) for each in spellings)
         pattern = rf"[\W_]*(?<![a-z])(?:{choices})(?![a-z\d])"

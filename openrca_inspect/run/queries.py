@@ -68,6 +68,7 @@ def write_queries(
         asked = every_task(failures) if every else _one_each(len(failures), seed, tasks_from)
         check_headers(place, system)
         warnings = [*unknown_labels(records, system), *_uncovered(place, system, failures)]
+        warnings += _giveaways(system, failures) if system not in all_systems() else []
         text = query_text(failures, asked=asked)
         planned.append(Written(path, text, len(asked), len(failures), warnings))
     for each in planned:
@@ -107,6 +108,16 @@ def _one_each(failures: int, seed: int, tasks_from: Path | None) -> list[tuple[i
             "task_index for each failure."
         )
     return list(enumerate(tasks))
+
+
+def _giveaways(system: System, failures: list[Failure]) -> list[str]:
+    candidates = {name for names in system.description.components.values() for name in names}
+    if candidates - {failure.component for failure in failures}:
+        return []
+    return [
+        f"every component in {SYSTEM_FILE} has failed. List the healthy ones too, or a guess "
+        "will score well."
+    ]
 
 
 def _uncovered(folder: Path, system: System, failures: list[Failure]) -> Iterator[str]:

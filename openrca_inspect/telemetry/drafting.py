@@ -52,11 +52,19 @@ def draft_description(folder: Path, failures: list[Failure], timezone: str) -> s
     seen = {
         name
         for table in tables
-        if "series" in table
+        if (column := _component_column(table))
         for path in files[table["path"]].values()
-        for name in _distinct(path, table["series"]["component"])
+        for name in _distinct(path, column)
     }
     return "\n".join(_lines(folder.name, timezone, failures, seen, tables)) + "\n"
+
+
+def _component_column(table: dict[str, Any]) -> str | None:
+    """That of a table of metrics, whether it has a row or a column for each KPI."""
+    if "spans" in table or "entries" in table:
+        return None
+    by_folded = {column.casefold(): str(column) for column in table["columns"]}
+    return next((by_folded[name] for name in _NAMES["component"] if name in by_folded), None)
 
 
 def _lines(
@@ -64,7 +72,7 @@ def _lines(
 ) -> Iterator[str]:
     yield "# A draft. The model reads the name, `about`, the candidates and the tables."
     yield from _pairs({"name": name, "about": "a software system", "timezone": timezone})
-    yield "\n# The candidates, by level: those of record.csv and of the metrics."
+    yield "\n# The candidates, by level: those of record.csv, and any found in the metrics."
     yield "[components]"
     yield from _pairs(_components(failures, seen))
     yield "\n# These are only the reasons in record.csv. Add others that could have happened, or a"
