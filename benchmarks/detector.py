@@ -59,7 +59,7 @@ def main() -> None:
     parser.add_argument("data_dir")
     parser.add_argument("--systems", default="all")
     parser.add_argument("--cases", type=int, default=-1)
-    parser.add_argument("--sandbox", default="local")
+    parser.add_argument("--sandbox", default="docker")
     parser.add_argument("--memory", default="1g")
     arguments = parser.parse_args()
 

@@ -243,6 +243,11 @@ def test_a_window_can_be_spelt_in_many_ways(first, after):
     assert read_window(first, after, ZONE) == ((MIDNIGHT - 1800) * 1e6, MIDNIGHT * 1e6)
 
 
+def test_a_window_can_end_at_the_time_that_the_clock_skips():
+    first, after = read_window("2024-03-10 01:30", "2024-03-10 02:00", ZoneInfo("America/New_York"))
+    assert after - first == 1800e6
+
+
 def test_an_open_window_has_no_bound():
     assert read_window(None, date(2021, 3, 5), ZONE) == (-math.inf, MIDNIGHT * 1e6)
 

@@ -163,6 +163,15 @@ def test_questions_are_seeded_or_all_and_never_replaced_unasked(shop):
     assert asked == {(f"task_{n}", count): 5 - 2 * count for n in range(1, 8) for count in (1, 2)}
     assert all(grade(right_answer(each.target), each.target).score == 1 for each in samples())
 
+    with (shop / "record.csv").open("a", encoding="utf-8") as record:
+        record.write("host,db-1,memory leak,,2024-11-02 14:01:00\n")
+    with pytest.raises(OpenRCAError, match=r"asks about 2 .* has 3 in that half hour"):
+        samples()
+    (shop / "telemetry" / "2024_31_03").mkdir()
+    assert "2024_31_03 is not a date" in queries(
+        shop, "--draft", "--timezone=UTC", "--force", code=1
+    )
+
 
 def test_queries_warns_of_odd_labels_and_empty_windows(shop):
     edit(
@@ -202,6 +211,7 @@ def test_queries_warns_of_odd_labels_and_empty_windows(shop):
         ),
         ("system.toml", "network latency", 'a \\"b\\"', r"reasons\[2\].name: No answer can"),
         ("record.csv", "14:10:00", "14:10:00 PDT", "row 0 .* is not a time in America/New_York"),
+        ("record.csv", "memory leak", '"memory\nleak"', "row 1 .* has a line break"),
         ("system.toml", '"Shop"', "Shop", r"not valid TOML: .*line 1"),
         ("system.toml", "[components]", '[[deployments]]\nfolder = ".."\n[components]', "folder:"),
         ("record.csv", "01:12:00-04:00", "01:12:00", "row 1 .* clocks of America/New_York change"),

@@ -156,13 +156,15 @@ def test_a_run_that_was_started_again_is_not_pulled_down_by_its_first_try(log):
     error = log.samples[-1].error
     log.samples, log.eval.config.epochs = log.samples[:4], 1
     save(log, "again")
+    log.samples = log.samples[:3]
     for sample in log.samples:
         sample.error, sample.scores = error, None
     save(log, "first")
     made = report_of("logs")
     (row,) = made["runs"]
     assert (row["overall"]["strict"]["value"], row["overall"]["attempts"]) == (3 / 4, 4)
-    assert made["notes"][0].endswith("scored the case: 4 sample errors.")
+    assert made["notes"][0].endswith("scored the case: 3 sample errors.")
+    assert marks(row) == {"generated"}
 
 
 def test_the_viewer_s_columns_exist(original):
@@ -227,6 +229,7 @@ def test_logs_of_one_setup_share_a_row(log):
 CHANGES = {
     "max_turns=10": lambda log: recorded(log)["protocol"].update(max_turns=10),
     "new_key=yes": lambda log: recorded(log)["protocol"].update(new_key="yes"),
+    "base_image=mine": lambda log: recorded(log).update(base_image="mine"),
     "token_limit=9": lambda log: setattr(log.eval.config, "token_limit", 9),
     "task_version=99": lambda log: setattr(log.eval, "task_version", 99),
     "+ mine": lambda log: setattr(log.eval, "solver", "agents.py@mine"),
@@ -248,7 +251,7 @@ def test_what_can_change_a_score_makes_another_row(log, shown):
     made = report_of("logs")
     assert sorted(shown in row["name"] for row in made["runs"]) == [False, True]
     found = set().union(*map(marks, made["runs"]))
-    is_protocol = shown.startswith(("max_turns", "new_key", "token_limit", "task_version"))
+    is_protocol = shown.startswith(("max_turns", "new_key", "base", "token_limit", "task_version"))
     assert ("other_protocol" in found) == is_protocol
     assert ("other_data" in found) == (shown == "#2")
     assert len(made["comparisons"]) == (shown != "data=openrca")

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Any, get_args
 from zoneinfo import available_timezones
@@ -11,7 +12,14 @@ from pydantic import BaseModel, ValidationError
 
 from openrca_inspect.benchmark.cases import SYSTEM_FILE, system_folder
 from openrca_inspect.benchmark.records import RECORD_FILE
-from openrca_inspect.benchmark.systems import Description, System, Table, as_list, select_systems
+from openrca_inspect.benchmark.systems import (
+    DAY_FORMAT,
+    Description,
+    System,
+    Table,
+    as_list,
+    select_systems,
+)
 from openrca_inspect.errors import OpenRCAError, suggestion, unknown_choice
 
 MAX_BYTES = 2**20
@@ -63,7 +71,14 @@ def systems_in(data_dir: Path, names: str | Iterable[str] | None) -> tuple[Path,
 def days_in(folder: Path) -> list[str]:
     """The days that a system's folder has telemetry for."""
     found = (path for path in folder.glob("telemetry/*") if path.is_dir())
-    return sorted(path.name for path in found if DAY.fullmatch(path.name))
+    days = sorted(path.name for path in found if DAY.fullmatch(path.name))
+    for day in days:
+        try:
+            datetime.strptime(day, DAY_FORMAT)
+        except ValueError:
+            place = folder / "telemetry" / day
+            raise OpenRCAError(f"{place} is not a date. Name it as YYYY_MM_DD.") from None
+    return days
 
 
 def timezone_problem(name: str) -> str | None:

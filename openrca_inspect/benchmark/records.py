@@ -50,6 +50,8 @@ def _failure(row: Row, zone: ZoneInfo) -> Failure:
     for column in ("component", "reason"):
         if not row[column]:
             raise row.error(f"the {column} is empty. Fill it in, or remove the row.")
+        if len(row[column].splitlines()) > 1:
+            raise row.error(f"the {column} has a line break. Write it on one line.")
     return Failure(row["level"], row["component"], row["reason"], _time(row, zone))
 
 
@@ -73,7 +75,7 @@ def _time(row: Row, zone: ZoneInfo) -> datetime:
         if len(set(readings)) == 1:
             raise row.error(
                 f"the clocks of {zone} change at {written!r}. Give the timestamp, or add the "
-                f"offset, as in {readings[0]:{TIME_FORMAT}%z}."
+                f"offset, as in {readings[-1]:{TIME_FORMAT}%z}."
             )
         raise row.error(
             f"the timestamp {stamp!r} is empty or was rounded by a spreadsheet, and the datetime "

@@ -1,5 +1,6 @@
 """What a report is made from: runs, each a set of attempts at cases."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -105,8 +106,8 @@ class Run:
     attempts: dict[CaseKey, list[Attempt]] = field(default_factory=dict)
     offered: int = 0
     """How many cases its largest task had, before any `--limit`."""
-    unfinished: int = 0
-    """Samples that were planned and are not in the log."""
+    unfinished: Counter[str] = field(default_factory=Counter)
+    """By id, the samples that were planned and are not in the log."""
     is_invalidated: bool = False
     name: str = ""
 
@@ -114,6 +115,9 @@ class Run:
         case = attempt.case
         key = (self.setup.data, case.window, case.question.row, case.question.scoring_points)
         self.attempts.setdefault(key, []).append(attempt)
+
+    def scored(self) -> Counter[str]:
+        return Counter(each.case.id for each in self.all_attempts if each.is_scored)
 
     def can_absorb(self, other: "Run") -> bool:
         origins = other.origins.items()
@@ -126,6 +130,7 @@ class Run:
         Cases that both have become further epochs, but a run that was started again after a
         fault must not be pulled down by its first try.
         """
+        self.unfinished = (self.unfinished - other.scored()) + (other.unfinished - self.scored())
         made_good = 0
         for key, theirs in other.attempts.items():
             ours = self.attempts.get(key, [])
@@ -134,7 +139,6 @@ class Run:
         self.origins = other.origins | self.origins
         self.sources += other.sources
         self.offered = max(self.offered, other.offered)
-        self.unfinished += other.unfinished
         self.is_invalidated |= other.is_invalidated
         return made_good
 

@@ -1,5 +1,6 @@
 """Runs from Inspect logs. Only headers and sample summaries are read, never transcripts."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
@@ -73,11 +74,11 @@ def _read_task(headers: list[EvalLog], seen: set[str]) -> Run:
 
     newest = headers[-1]
     spec = newest.eval
-    planned = len(spec.dataset.sample_ids or ()) * (spec.config.epochs or 1)
+    planned = Counter([*map(str, spec.dataset.sample_ids or ())] * (spec.config.epochs or 1))
     with reading(newest.location):
         run = Run(read_setup(newest), {}, [header.location for header in headers])
         systems = read_systems(newest)
-    run.unfinished = max(0, planned - len(latest))
+    run.unfinished = planned - Counter(name for name, _ in latest)
     run.is_invalidated = any(header.invalidated for header, _ in latest.values())
     run.offered = spec.dataset.samples or 0
     for _, (header, sample) in sorted(latest.items(), key=lambda item: item[0]):

@@ -43,7 +43,7 @@ class Marker:
         elif run.setup.data == "openrca" and not is_whole_benchmark(run):
             yield "other_labels", "Its cases or labels are not those of the benchmark."
         if run.unfinished:
-            samples = counted(run.unfinished, "planned sample")
+            samples = counted(run.unfinished.total(), "planned sample")
             yield "unfinished", f"Its figures leave out {samples} that did not finish."
         tries = sorted({len(each) for each in run.attempts.values()})
         if len(tries) > 1:

@@ -113,7 +113,7 @@ def _run_report(run: Run, guesser: Guesser, marker: Marker) -> RunReport:
         by_element=figures.by_element(run),
         time_error=figures.time_error(run),
         outcomes=figures.outcomes(run),
-        unfinished=run.unfinished,
+        unfinished=run.unfinished.total(),
         usage=figures.usage(run),
         epochs=figures.epochs(run),
         reason_confusion=figures.reason_confusion(run),

@@ -42,6 +42,8 @@ def read_setup(header: EvalLog) -> Setup:
         **provenance(header).get("protocol", {}),
         **spec.config.model_dump(include=_LIMITS, exclude_none=True),
         "task_version": spec.task_version,
+        # The model can use the base's packages.
+        "base_image": provenance(header).get("base_image"),
     }
     solver = spec.solver or "+".join(step.solver for step in steps)
     return Setup(_data(header), spec.model, solver, settings, protocol)

@@ -1,6 +1,7 @@
 """The cases of a user's own system, after checking that its files are as it describes them."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -29,11 +30,25 @@ def read_own_cases(root: Path, system: System) -> list[Case]:
 def own_cases(root: Path, system: System) -> list[Case]:
     """Those of its query.csv or, without one, those that `openrca queries` would write."""
     folder = system_folder(root, system)
-    if (folder / QUERY_FILE).exists():
-        return read_cases(root, system)
     failures = [failure for _, failure in read_records(folder, system)]
+    if (folder / QUERY_FILE).exists():
+        cases = read_cases(root, system)
+        _check_counts(cases, failures, folder)
+        return cases
     questions = make_questions(failures, enumerate(seeded_tasks(len(failures), 0)))
     return [Case(system, each, failures[each.row].window_start) for each in questions]
+
+
+def _check_counts(cases: list[Case], failures: list[Failure], folder: Path) -> None:
+    """A failure that was added later would be in the telemetry, and wrong as an answer."""
+    recorded = Counter(each.window_start.timestamp() for each in failures)
+    for case in cases:
+        if (count := recorded[case.window_start.timestamp()]) > case.question.failures:
+            raise OpenRCAError(
+                f"{folder / QUERY_FILE}, row {case.question.row}: it asks about "
+                f"{case.question.failures} failure(s), and {RECORD_FILE} has {count} in that half "
+                "hour. Write the questions again with `openrca queries --force`."
+            )
 
 
 def query_bytes(root: Path, system: System) -> bytes:

@@ -51,7 +51,8 @@ def survey(folder: Path, system: System) -> Survey:
             if (_LABEL_NAME.match(path.name) and not is_table) or _LABEL_HEADER.search(header):
                 raise OpenRCAError(
                     f"{path} looks like a label file, and the model can read all of {top}. "
-                    "Move it out of the telemetry folder."
+                    "Move it out of the telemetry folder. If it is telemetry, rename it or, if it "
+                    "has the columns component, reason and datetime, one of those."
                 )
             if header and not header.startswith(_LFS_POINTER) and path.name[0] != ".":
                 sizes[f"{system.name}/{path.relative_to(folder).as_posix()}"] = path.stat().st_size
