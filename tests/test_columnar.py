@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from openrca_inspect import OpenRCAError, pull
@@ -103,7 +103,8 @@ NEAR_MIDNIGHT = st.integers(-4, 4)
 
 
 @pytest.mark.parametrize(("system", "table"), TABLES, ids=lambda each: each.name)
-@settings(max_examples=6)
+# Shrinking a failure would convert thousands of files.
+@settings(max_examples=6, phases=[Phase.generate])
 @given(data=st.data())
 def test_load_and_sql_return_the_rows_that_a_csv_reader_finds(system, table, data):
     # Bank's span times change unit between these two days.
@@ -148,6 +149,13 @@ def test_the_real_telemetry_reads_the_same(reference):
         assert assert_same_rows(toolkit, root, BANK, table, first, first + 1800) > 10
         assert_same_rows(toolkit, root, BANK, table, first - 86400, first + 86400)
     assert not any(file.defects for files in toolkit.catalog.tables.values() for file in files)
+
+
+def test_a_line_end_within_quotes_survives_wherever_a_block_ends(tmp_path, monkeypatch):
+    monkeypatch.setattr(csv_batches, "BLOCK_BYTES", 256)
+    ids = [f"{'€' * (number % 7)}\r\n\r\n\r\nx" for number in range(500)]
+    write(tmp_path / TRACES, HEADER + "".join(f'{MIDNIGHT},a,p,"{each}",t,5\r\n' for each in ids))
+    assert toolkit_of(tmp_path).load("trace_span")["span_id"].tolist() == ids
 
 
 def test_malformed_rows_are_reported_once(tmp_path, capsys):

@@ -1,8 +1,10 @@
 """Reading a telemetry file in batches of text, with each row's time and a note of its defects."""
 
 import codecs
+import io
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -37,6 +39,26 @@ class Defects:
             f"{count:,} row(s) {kind}, such as {', '.join(map(repr, examples))}"
             for kind, (count, examples) in self.found.items()
         ]
+
+
+class _Blocks(io.RawIOBase):
+    """A file as valid UTF-8, in blocks that do not end in a carriage return.
+
+    Arrow drops a line feed that follows one across two blocks, even inside quotes.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._file = pa.OSFile(str(path))
+        self._decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        raw = self._file.read(size)
+        while raw.endswith(b"\r") and (more := self._file.read(16)):
+            raw += more
+        return self._decoder.decode(raw, len(raw) < size).encode()
 
 
 class CsvBatches:
@@ -75,12 +97,8 @@ class CsvBatches:
             )
 
     def _open(self) -> pyarrow.csv.CSVStreamingReader:
-        decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
-        stream = pa.TransformInputStream(
-            pa.OSFile(str(self._copy.csv)), lambda raw: decoder.decode(raw, not raw.size).encode()
-        )
         return pyarrow.csv.open_csv(
-            stream,
+            _Blocks(self._copy.csv),
             pyarrow.csv.ReadOptions(block_size=BLOCK_BYTES),
             pyarrow.csv.ParseOptions(newlines_in_values=True, invalid_row_handler=self._skip),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(self.names, pa.string())),

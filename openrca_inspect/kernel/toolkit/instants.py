@@ -68,11 +68,7 @@ def _microseconds(given: Any, zone: ZoneInfo) -> float:
 def _read_text(text: str, zone: ZoneInfo) -> list[datetime]:
     text, days_later = _END_OF_DAY.subn("00", text.strip(), count=1)
     times = read_dates(text if ":" in text else f"{text} 00:00", zone)
-    # The clock skips this time, so it is read as if it had not yet gone forward.
-    if (
-        len(times) == 2
-        and times[0].date() == times[1].date()
-        and times[0].time() != times[1].time()
-    ):
+    # Only for a time that the clock skips is the earlier reading folded. The later one is meant.
+    if len(times) == 2 and times[0].fold:
         times = times[1:]
     return [time + timedelta(1) for time in times] if days_later else times
