@@ -7,9 +7,13 @@ import shutil
 
 import pytest
 from inspect_ai.log import resolve_sample_attachments
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.image import imread
 from PIL import Image
 
 from openrca_inspect import bank
+from openrca_inspect.kernel.toolkit.figures import _as_png
 from tests.model_server import results_of
 from tests.support import command, logs, py, results, run, score_of, scripted, sh
 
@@ -120,3 +124,12 @@ def test_without_the_toolkit_nothing_of_it_is_offered(generated):
     ]
     assert not any(word in listing.casefold() for word in ("columnar", "queries.py"))
     assert not any(word in sample.messages[0].text for word in ("load(", "sql(", "matplotlib"))
+
+
+@pytest.mark.parametrize("layout", [None, "constrained", "tight"])
+def test_a_figure_keeps_its_labels_whatever_its_layout(layout):
+    figure = Figure(figsize=(9, 3), layout=layout)
+    FigureCanvasAgg(figure)
+    figure.subplots().plot([1, 2])
+    pixels = imread(io.BytesIO(_as_png(figure)))
+    assert all((edge == 1).all() for edge in (pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]))

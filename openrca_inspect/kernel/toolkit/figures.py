@@ -53,6 +53,8 @@ def _as_png(figure: "Figure") -> bytes:
     inches = figure.get_size_inches()
     figure.set_size_inches(*inches * min(1, _MAX_INCHES / max(inches)))
     figure.set_dpi(_DOTS_PER_INCH)
+    # A layout engine moves the axes only when the figure is drawn.
+    figure.draw_without_rendering()
     box = figure.get_tightbbox().padded(_MARGIN_INCHES)
     dots_per_inch = min(_DOTS_PER_INCH, MAX_PIXELS / max(box.size))
     while True:
