@@ -1,5 +1,6 @@
 """Running and timing code in our sandbox, and in one that has only pandas."""
 
+import argparse
 import json
 import os
 import re
@@ -32,6 +33,17 @@ class Cost(NamedTuple):
     seconds: float
     peak_bytes: int
     printed: str
+
+
+def run_in_folder(measure: Callable[[Path], None], description: str) -> None:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--dir", type=Path, help="Keep the data here, and use it next time.")
+    arguments = parser.parse_args()
+    with TemporaryDirectory() as scratch:
+        folder = (arguments.dir or Path(scratch)).absolute()
+        # The columnar copy goes there too.
+        os.environ["XDG_CACHE_HOME"] = str(folder / "cache")
+        measure(folder)
 
 
 def each_sample(task: Task, work: Callable[[TaskState], Awaitable[Any]], **options: Any) -> list:

@@ -3,15 +3,12 @@
 It needs Docker, Linux, 8 GB of memory and 7 GB of disk.
 """
 
-import argparse
-import os
 import re
 import shutil
 import statistics
 import time
 from itertools import pairwise
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import yaml
 from inspect_ai import Task
@@ -25,6 +22,7 @@ from benchmarks.sandboxes import (
     build_pandas_image,
     each_sample,
     in_kernel,
+    run_in_folder,
     with_pandas_alone,
 )
 from openrca_inspect import bank
@@ -191,16 +189,5 @@ def measure(folder: Path) -> None:
         print_overhead(name, time_samples(bank(data_dir=str(data), toolkit=toolkit), True), bare)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--dir", type=Path, help="Keep the data here, and use it next time.")
-    arguments = parser.parse_args()
-    with TemporaryDirectory() as scratch:
-        folder = (arguments.dir or Path(scratch)).absolute()
-        # The columnar copy goes there too.
-        os.environ["XDG_CACHE_HOME"] = str(folder / "cache")
-        measure(folder)
-
-
 if __name__ == "__main__":
-    main()
+    run_in_folder(measure, __doc__)

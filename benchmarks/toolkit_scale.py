@@ -3,19 +3,16 @@
 It needs Docker, Linux, 10 GB of memory and 25 GB of disk.
 """
 
-import argparse
-import os
 import shutil
 import time
 from datetime import datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import anyio
 from inspect_ai.solver import TaskState
 from inspect_ai.util import store_as
 
-from benchmarks.sandboxes import build_copy, each_sample, in_kernel
+from benchmarks.sandboxes import build_copy, each_sample, in_kernel, run_in_folder
 from openrca_inspect import detector, openrca
 from openrca_inspect.sample_store import OpenRCA
 from openrca_inspect.sizes import format_size
@@ -75,15 +72,5 @@ def measure(folder: Path) -> None:
     run_together(data)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--dir", type=Path, help="Keep the data here, and use it next time.")
-    arguments = parser.parse_args()
-    with TemporaryDirectory() as scratch:
-        folder = (arguments.dir or Path(scratch)).absolute()
-        os.environ["XDG_CACHE_HOME"] = str(folder / "cache")
-        measure(folder)
-
-
 if __name__ == "__main__":
-    main()
+    run_in_folder(measure, __doc__)

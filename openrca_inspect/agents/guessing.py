@@ -49,7 +49,7 @@ def make_guess(
         seed: With the case's id, it decides what `random` draws.
         history: The system's failures, for `prior`, which ignores those of the question's day.
     """
-    components = [name for names in asked.description.components.values() for name in names]
+    components = asked.description.component_names
     reasons = [reason.name for reason in asked.description.reasons]
     count = asked.failures
     today = asked.window_start.date()

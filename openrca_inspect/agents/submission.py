@@ -53,7 +53,7 @@ def _problem(element: Element, given: str | None, description: Description) -> s
     if element == "reason":
         candidates = [reason.name for reason in description.reasons]
     else:
-        candidates = [name for names in description.components.values() for name in names]
+        candidates = description.component_names
     if given in candidates:
         return None
     by_folded = {name.casefold(): name for name in candidates}

@@ -170,6 +170,11 @@ class Description(_Section, frozen=True):
     """
     tables: tuple[Table, ...]
 
+    @property
+    def component_names(self) -> list[str]:
+        """The candidates of all levels, in the order written."""
+        return [name for names in self.components.values() for name in names]
+
     @model_validator(mode="after")
     def _check_side_effects(self) -> Self:
         names = {reason.name for reason in self.reasons}

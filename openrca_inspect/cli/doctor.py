@@ -1,7 +1,7 @@
 import click
 
 from openrca_inspect.cli import options
-from openrca_inspect.sandbox.settings import BASE_IMAGE, CPUS, MEMORY
+from openrca_inspect.sandbox.settings import CPUS, MEMORY
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 
@@ -11,7 +11,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 @options.systems
 @click.option("--memory", default=MEMORY, show_default=True, help="As the task argument.")
 @click.option("--cpus", default=str(CPUS), show_default=True, help="As the task argument.")
-@click.option("--docker-image", default=BASE_IMAGE, show_default=True, help="As the task argument.")
+@options.docker_image
 @click.option(
     "--max-sandboxes", type=click.IntRange(1), help="As Inspect's flag.  [default: 2 per CPU]"
 )

@@ -3,11 +3,8 @@ from pathlib import Path
 import click
 
 from openrca_inspect.cli import options
-from openrca_inspect.sandbox.settings import BASE_IMAGE, CLAIM, parse_cluster
+from openrca_inspect.sandbox.settings import CLAIM, parse_cluster
 
-_base_image = click.option(
-    "--docker-image", default=BASE_IMAGE, show_default=True, help="As the task argument."
-)
 _toolkit = click.option("--toolkit", is_flag=True, help="For runs with -T toolkit=true.")
 
 
@@ -19,7 +16,7 @@ def k8s() -> None:
 @k8s.command()
 @click.argument("repository")
 @_toolkit
-@_base_image
+@options.docker_image
 def image(repository: str, toolkit: bool, docker_image: str) -> None:
     """Build the sandbox image, and print the name to push."""
     from openrca_inspect.sandbox.engine import build_image
@@ -37,7 +34,7 @@ def image(repository: str, toolkit: bool, docker_image: str) -> None:
 @options.systems
 @options.days
 @_toolkit
-@_base_image
+@options.docker_image
 @options.dataset
 @options.revision
 @click.option(

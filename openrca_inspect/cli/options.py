@@ -2,6 +2,8 @@
 
 import click
 
+from openrca_inspect.sandbox.settings import BASE_IMAGE
+
 data_dir = click.option(
     "--data-dir",
     metavar="DIR",
@@ -13,6 +15,9 @@ systems = click.option(
     multiple=True,
     metavar="NAMES",
     help="Bank, Telecom, Market, Market/cloudbed-1 or Market/cloudbed-2.  [default: all]",
+)
+docker_image = click.option(
+    "--docker-image", default=BASE_IMAGE, show_default=True, help="As the task argument."
 )
 days = click.option("--days", "--day", multiple=True, metavar="YYYY_MM_DD", help="[default: all]")
 dataset = click.option("--dataset", metavar="OWNER/NAME", help="[default: the pinned mirror]")

@@ -174,7 +174,7 @@ def split_name(path: Path, systems: Sequence[System]) -> tuple[System | None, st
 
 
 def _candidates(description: Description) -> set[str]:
-    components = (name for names in description.components.values() for name in names)
+    components = description.component_names
     return {plain_name(name) for name in [*components, *(r.name for r in description.reasons)]}
 
 

@@ -72,9 +72,7 @@ def unknown_labels(records: list[tuple[Row, Failure]], system: System) -> Iterat
     """A warning for each label that a model, which copies from the candidates, cannot give."""
     description = system.description
     candidates = {
-        "component": dict.fromkeys(
-            name for each in description.components.values() for name in each
-        ),
+        "component": dict.fromkeys(description.component_names),
         "reason": dict.fromkeys(reason.name for reason in description.reasons),
     }
     for element, offered in candidates.items():

@@ -111,7 +111,7 @@ def _one_each(failures: int, seed: int, tasks_from: Path | None) -> list[tuple[i
 
 
 def _giveaways(system: System, failures: list[Failure]) -> list[str]:
-    candidates = {name for names in system.description.components.values() for name in names}
+    candidates = set(system.description.component_names)
     if candidates - {failure.component for failure in failures}:
         return []
     return [

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from openrca_inspect.files import write_atomically
@@ -56,6 +57,7 @@ class Image:
         return context
 
 
+@cache
 def sandbox_image(base: str, toolkit: bool = False) -> Image:
     names = ("Dockerfile", "requirements.txt", _TOOLKIT_REQUIREMENTS)
     paths = {name: COMPOSE_FOLDER / name for name in names}

@@ -1,7 +1,6 @@
 """The Job that fills a cluster's volume, made from compose/pull.job.yaml."""
 
 import json
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,9 +8,11 @@ import yaml
 
 from openrca_inspect.benchmark.own_system import systems_in
 from openrca_inspect.benchmark.systems import System, as_list, select_systems
-from openrca_inspect.errors import OpenRCAError, unknown_choice
+from openrca_inspect.errors import OpenRCAError
 from openrca_inspect.sandbox.templates import load_template
+from openrca_inspect.telemetry.cache import Scope
 from openrca_inspect.telemetry.columnar import readings_of
+from openrca_inspect.telemetry.source import select_days
 
 
 def job_manifest(
@@ -48,11 +49,6 @@ def job_manifest(
 
 
 def _scopes(systems: list[System], days: list[str]) -> list[tuple[str, str | None]]:
-    offered = [(system.name, day) for system in systems for day in system.deployment.days]
-    scopes: list[tuple[str, str | None]] = []
-    for name in days:
-        digits = re.sub(r"[-_/.]", "", name)
-        if not (matching := [each for each in offered if each[1].replace("_", "") == digits]):
-            raise unknown_choice("day", name, (day for _, day in offered))
-        scopes += matching
-    return scopes or [(system.name, None) for system in systems]
+    offered = [Scope(system.name, day) for system in systems for day in system.deployment.days]
+    scopes = select_days(offered, days) or [Scope(system.name) for system in systems]
+    return [(each.system, each.day) for each in scopes]

@@ -1,7 +1,6 @@
 """Filling the cache ahead of a run, with progress bars."""
 
 import os
-import re
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,7 +17,7 @@ from rich.progress import (
 
 from openrca_inspect.benchmark.own_system import systems_in
 from openrca_inspect.benchmark.systems import System, as_list
-from openrca_inspect.errors import OpenRCAError, unknown_choice
+from openrca_inspect.errors import OpenRCAError
 from openrca_inspect.sizes import format_size
 from openrca_inspect.telemetry.cache import Cache, Scope
 from openrca_inspect.telemetry.columnar import columnar_folder, copies_of
@@ -30,7 +29,14 @@ from openrca_inspect.telemetry.pulling import (
     pull_questions,
     pull_telemetry,
 )
-from openrca_inspect.telemetry.source import DATASET, REVISION, Source, find_data_dir, open_source
+from openrca_inspect.telemetry.source import (
+    DATASET,
+    REVISION,
+    Source,
+    find_data_dir,
+    open_source,
+    select_days,
+)
 
 _REFRESH_SECONDS = 0.25
 
@@ -112,14 +118,7 @@ def _scopes(
     if not days:
         return whole
     offered = [day for scope in whole for day in source.days(scope)]
-    scopes: list[Scope] = []
-    for name in as_list(days):
-        digits = re.sub(r"[-_/.]", "", name)
-        matching = [each for each in offered if str(each.day).replace("_", "") == digits]
-        if not matching:
-            raise unknown_choice("day", name, (str(each.day) for each in offered))
-        scopes += matching
-    return list(dict.fromkeys(scopes))
+    return select_days(offered, as_list(days))
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from platformdirs import user_cache_path
 
 from openrca_inspect.benchmark.cases import system_folder
 from openrca_inspect.benchmark.systems import System
-from openrca_inspect.errors import OpenRCAError
+from openrca_inspect.errors import OpenRCAError, unknown_choice
 from openrca_inspect.telemetry.cache import Cache, Scope
 from openrca_inspect.telemetry.pulling import pull_questions
 from openrca_inspect.telemetry.survey import Survey, survey
@@ -95,6 +95,18 @@ class Source:
         origin = self.cache.origin() if self.cache else None
         kind = "hub" if origin else "generated" if self.is_generated else "folder"
         return {"source": kind, "data_dir": str(self.root), **(asdict(origin) if origin else {})}
+
+
+def select_days(offered: Sequence[Scope], names: Iterable[str]) -> list[Scope]:
+    """The offered days with those dates, whatever separates their digits."""
+    scopes: list[Scope] = []
+    for name in names:
+        digits = re.sub(r"[-_/.]", "", name)
+        matching = [each for each in offered if str(each.day).replace("_", "") == digits]
+        if not matching:
+            raise unknown_choice("day", name, (str(each.day) for each in offered))
+        scopes += matching
+    return list(dict.fromkeys(scopes))
 
 
 def open_source(root: Path, systems: Sequence[System], dataset: str, revision: str) -> Source:
