@@ -93,9 +93,9 @@ def build_pandas_image() -> None:
     )
 
 
-def build_copy(data_dir: Path) -> Cost:
-    """`openrca pull --toolkit`. A small parent measures it, since a child inherits its peak."""
-    command = [Path(sys.executable).with_name("openrca"), "pull", "--toolkit", "--data-dir"]
+def build_copy(data_dir: Path, flag: str = "--toolkit") -> Cost:
+    """`openrca pull`. A small parent measures it, since a child inherits its peak."""
+    command = [Path(sys.executable).with_name("openrca"), "pull", flag, "--data-dir"]
     parent = (
         "import resource, subprocess, sys\n"
         "subprocess.run(sys.argv[1:], check=True, stdout=sys.stderr)\n"

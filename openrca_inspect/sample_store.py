@@ -20,7 +20,7 @@ class OpenRCA(StoreModel):
     host_data_dir: str = ""
     """The folder of questions and labels, which the sandbox does not see."""
     description: dict[str, Any] | None = None
-    """That of a user's own system."""
+    """That of a user's own system, or of a disguised one."""
     data_dir: str = ""
     offset: str = ""
     cell_timeout: float = 0

@@ -39,6 +39,7 @@ def openrca(**arguments: Unpack[Arguments]) -> Task:
         k8s_claim: The claim of the volume that holds the telemetry.
         k8s_runtime_class: The pods' runtime class, such as `gvisor`, if not the cluster's default.
         pilot: Only N cases that stand for those chosen, for `openrca estimate` to project.
+        disguise: A seed for other names and dates, so that no answer can be known by heart.
     """
     return build_task(None, arguments)
 

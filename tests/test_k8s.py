@@ -3,8 +3,10 @@
 tests/live_k8s.py runs samples on a cluster that has a node.
 """
 
+import inspect
 import json
 import os
+import shutil
 import subprocess
 import sys
 from importlib.resources import files
@@ -24,10 +26,12 @@ from openrca_inspect.backends.k8s import job_status
 from openrca_inspect.backends.k8s.backend import Kubernetes
 from openrca_inspect.backends.k8s.helm import check_helm
 from openrca_inspect.backends.settings import BASE_IMAGE, SandboxSettings
+from openrca_inspect.backends.startup import gather_files
 from openrca_inspect.data.columnar import copies_of
 from openrca_inspect.data.source import DATASET, REVISION, open_source
 from openrca_inspect.runtime.pull.cache import Scope
 from openrca_inspect.systems.description import select_systems
+from openrca_inspect.task.builder import plan_run
 from tests.cluster import ControlPlane, with_readable_helm
 from tests.results_support import openrca, refusal
 from tests.support import cases_of, command, logs, wait_for
@@ -38,6 +42,12 @@ CHART = files("k8s_sandbox") / "resources" / "helm" / "agent-env"
 
 def on_cluster(data, task=bank, **arguments):
     return task(data_dir=str(data), sandbox="k8s", k8s_image=REPOSITORY, **arguments)
+
+
+def with_defaults(**arguments):
+    return {
+        name: one.default for name, one in inspect.signature(bank).parameters.items()
+    } | arguments
 
 
 def render(task):
@@ -269,6 +279,42 @@ def test_the_job_fills_a_volume_that_passes_a_pod_s_checks(hub, generated, tmp_p
     assert "It holds other data" in problem()
     table.unlink()
     assert f"lacks {next(iter(sizes))}. Fill it with the Job" in problem()
+
+
+@pytest.mark.cluster
+@pytest.mark.docker
+def test_the_job_writes_the_disguise_that_a_pod_mounts(generated, tmp_path):
+    image = command("openrca", "k8s", "image", REPOSITORY, "--toolkit").stdout.splitlines()[-1]
+    volume = tmp_path / "volume"
+    shutil.copytree(generated / "Bank/telemetry", volume / "Bank/telemetry")
+    volume.chmod(0o777)
+    words = ("--systems", "bank", "--data-dir", generated, "--disguise", 11, "--toolkit")
+    (container,) = pod_of(job(*words))["containers"]
+    docker = ["docker", "run", "--rm", "--read-only", "--tmpfs=/tmp", "--network=none"]
+    subprocess.run(
+        [*docker, f"--volume={volume}:/volume", image, *container["command"]], check=True
+    )
+
+    arguments = {"toolkit": True, "disguise": 11}
+    pod = pod_of(render(on_cluster(generated, **arguments))["StatefulSet"])
+    assert all(path.startswith(".openrca/disguised/") for path, *_ in from_the_volume(pod))
+
+    def execute(program, timeout):
+        options = [f"--env={name}={value}" for name, value in environment_of(pod).items()]
+        options += [f"--volume={volume / path}:{at}:ro" for path, at, _ in from_the_volume(pod)]
+        line = [*docker, *options, image, *program]
+        return ExecResult(True, 0, subprocess.check_output(line, text=True), "")
+
+    planned, _ = plan_run("Bank", on_cluster(generated, with_defaults, **arguments))
+    backend, source = planned.options.backend, planned.source
+    sandbox = AsyncMock(**{"exec.side_effect": execute})
+    files = anyio.run(gather_files, backend, source, planned.systems[0], Scope("Bank"), False)
+    kernel = anyio.run(backend.connect, sandbox, source, files.sizes, files.copies)
+    assert len(kernel.sizes) == 2 * len(list(volume.glob("Bank/telemetry/*/*/*.csv")))
+    assert all(kernel.sizes.values())
+    next(volume.glob(".openrca/disguised/*/*/Bank/telemetry/*/*/*.csv")).unlink()
+    with pytest.raises(SandboxFault, match="`openrca k8s job --disguise 11 --toolkit`"):
+        anyio.run(backend.connect, sandbox, source, files.sizes, files.copies)
 
 
 @pytest.mark.cluster

@@ -14,7 +14,7 @@ COMPOSE_FOLDER = next(
     folder for folder in (PACKAGE / "compose", PACKAGE.parent / "compose") if folder.is_dir()
 )
 # Only what runs in a container goes in. The descriptions and the generator would give hints.
-_MODULES = ("runtime/*.py", "runtime/kernel/*.py", "runtime/pull/*.py", "runtime/tables/*.py")
+_MODULES = tuple(f"runtime/{part}*.py" for part in ("", "disguise/", "kernel/", "pull/", "tables/"))
 _FORWARDERS = ("kernel/*.py", "telemetry/service.py", "telemetry/filling.py")
 _TOOLKIT_MODULES = ("runtime/toolkit/*.py",)
 _TOOLKIT_REQUIREMENTS = "requirements-toolkit.txt"

@@ -7,7 +7,7 @@ from inspect_ai.util import sandbox, store_as, warn_once
 
 from openrca_inspect.backends.calls import check_kernel
 from openrca_inspect.backends.interface import Backend, Files, SandboxFault
-from openrca_inspect.data.background_pull import convert_on_host, pull_on_host
+from openrca_inspect.data.background_pull import convert_on_host, disguise_on_host, pull_on_host
 from openrca_inspect.data.columnar import copies_of
 from openrca_inspect.data.source import Source
 from openrca_inspect.runtime.protocol import Reply
@@ -65,14 +65,16 @@ async def _finish_on_host(
     backend: Backend, source: Source, system: System, scope: Scope, pull: bool
 ) -> None:
     """This is done before the sample's clock starts, unless it failed then or this is a retry."""
-    cache = source.cache
-    if cache and pull:
-        await pull_on_host(cache, scope)
-    if cache and not cache.is_complete(scope):
+    cache, pulled = source.plain.cache, source.plain_scope(scope)
+    # A sandbox that pulls for itself does so only for what it mounts.
+    if cache and (pull or source.plain is not source):
+        await pull_on_host(cache, pulled)
+    if cache and not cache.is_complete(pulled):
         cause = f"Run `openrca pull --systems {scope.system}` to finish it, or to see why not."
         with suppress(OSError):
-            cause = cache.failure_note(scope).read_text(encoding="utf-8")
-        raise MissingTelemetry(f"The telemetry of {scope} is incomplete in {cache.root}. {cause}")
+            cause = cache.failure_note(pulled).read_text(encoding="utf-8")
+        raise MissingTelemetry(f"The telemetry of {pulled} is incomplete in {cache.root}. {cause}")
+    await disguise_on_host(source, scope, logger.info)
     if backend.settings.toolkit:
         for copy in await convert_on_host(source, system, scope, logger.info):
             for defect in (copy.summary() or {}).get("defects", ()):

@@ -57,6 +57,12 @@ class Case:
     window_start: datetime
     hardness: int | None = field(default=None, compare=False)
     """That of the hardest failure in the half hour, if record.csv gives any."""
+    original: "Case | None" = field(default=None, compare=False)
+    """The case that this one is a disguise of."""
+
+    @property
+    def plain(self) -> "Case":
+        return self.original or self
 
     @property
     def id(self) -> str:

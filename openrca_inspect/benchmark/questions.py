@@ -6,6 +6,7 @@ import math
 import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from openrca_inspect.benchmark.cases import QUERY_COLUMNS, RECORD_ROW, Question
 from openrca_inspect.benchmark.criteria import (
@@ -13,7 +14,9 @@ from openrca_inspect.benchmark.criteria import (
     TASK_ELEMENTS,
     TIME_FORMAT,
     WORDING,
+    Criterion,
     Element,
+    count_failures,
     parse_criteria,
 )
 from openrca_inspect.benchmark.records import HARDNESS, RECORD_COLUMNS, WINDOW, Failure
@@ -75,11 +78,28 @@ def make_questions(failures: Sequence[Failure], asked: Iterable[tuple[int, str]]
             )
     questions = []
     for number, (row, task) in enumerate(asked):
-        together, elements = windows[failures[row].window_start.timestamp()], TASK_ELEMENTS[task]
-        instruction = _instruction(_OPENINGS[number % len(_OPENINGS)], together, elements)
-        points = _scoring_points(together, elements)
-        questions.append(Question(number, task, instruction, points, parse_criteria(points)))
+        start = failures[row].window_start
+        criteria = tuple(
+            Criterion(at, element, _label(failure, element))
+            for at, failure in enumerate(windows[start.timestamp()])
+            for element in TASK_ELEMENTS[task]
+        )
+        questions.append(word_question(number, task, start, criteria))
     return questions
+
+
+def word_question(
+    row: int, task_index: str, start: datetime, criteria: tuple[Criterion, ...]
+) -> Question:
+    """The question about the half hour from `start` that has those labels."""
+    count, opening = count_failures(criteria), _OPENINGS[row % len(_OPENINGS)]
+    instruction = _instruction(opening, start, count, TASK_ELEMENTS[task_index])
+    points = "".join(
+        f"The {'only' if count == 1 else f'{point.failure + 1}-th'} "
+        f"{WORDING[point.element]} {point.label}\n"
+        for point in criteria
+    )
+    return Question(row, task_index, instruction, points, parse_criteria(points))
 
 
 def query_text(
@@ -113,8 +133,7 @@ def record_text(failures: Iterable[Failure], style: RecordStyle | None = None) -
     return _csv_text([*rows, ()] if style.blank_last_line else rows, style.newline)
 
 
-def _instruction(opening: str, together: list[Failure], elements: Sequence[Element]) -> str:
-    start, count = together[0].window_start, len(together)
+def _instruction(opening: str, start: datetime, count: int, elements: Sequence[Element]) -> str:
     end, offset = start + WINDOW, f"{start:%z}"
     setting = opening.format(
         date=f"{start:%Y-%m-%d}",
@@ -128,16 +147,8 @@ def _instruction(opening: str, together: list[Failure], elements: Sequence[Eleme
     return f"{setting} Find {asked} of {'this' if count == 1 else 'each'} failure."
 
 
-def _scoring_points(together: list[Failure], elements: Sequence[Element]) -> str:
-    lines = []
-    for number, failure in enumerate(together, start=1):
-        which = "only" if len(together) == 1 else f"{number}-th"
-        for element in elements:
-            label = (
-                f"{failure.time:{TIME_FORMAT}}" if element == "time" else getattr(failure, element)
-            )
-            lines.append(f"The {which} {WORDING[element]} {label}\n")
-    return "".join(lines)
+def _label(failure: Failure, element: Element) -> str:
+    return f"{failure.time:{TIME_FORMAT}}" if element == "time" else getattr(failure, element)
 
 
 def _csv_text(rows: Iterable[Sequence[str]], newline: str) -> str:

@@ -33,6 +33,7 @@ def image(repository: str, toolkit: bool, docker_image: str) -> None:
 @click.option("--claim", default=CLAIM, show_default=True, help="The shared volume's claim.")
 @options.systems
 @options.days
+@options.disguise
 @_toolkit
 @options.docker_image
 @options.dataset
@@ -48,6 +49,7 @@ def job(
     claim: str,
     systems: tuple[str, ...],
     days: tuple[str, ...],
+    disguise: int | None,
     toolkit: bool,
     docker_image: str,
     dataset: str | None,
@@ -70,6 +72,7 @@ def job(
         copied_from=data_dir,
         toolkit=toolkit,
         user=user,
+        disguise=disguise,
     )
     click.echo(manifest, nl=False)
 

@@ -22,3 +22,9 @@ docker_image = click.option(
 days = click.option("--days", "--day", multiple=True, metavar="YYYY_MM_DD", help="[default: all]")
 dataset = click.option("--dataset", metavar="OWNER/NAME", help="[default: the pinned mirror]")
 revision = click.option("--revision", metavar="COMMIT", help="[default: the pinned revision]")
+disguise = click.option(
+    "--disguise",
+    type=click.IntRange(min=0),
+    metavar="SEED",
+    help="Also write the telemetry for -T disguise=SEED.",
+)

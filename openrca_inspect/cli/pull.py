@@ -9,6 +9,7 @@ from openrca_inspect.cli import options
 @options.days
 @click.option("--verify", is_flag=True, help="Hash the cached files, and replace damaged ones.")
 @click.option("--toolkit", is_flag=True, help="Also build the columnar copy for -T toolkit=true.")
+@options.disguise
 @options.dataset
 @options.revision
 def pull(
@@ -17,6 +18,7 @@ def pull(
     days: tuple[str, ...],
     verify: bool,
     toolkit: bool,
+    disguise: int | None,
     dataset: str | None,
     revision: str | None,
 ) -> None:
@@ -31,5 +33,6 @@ def pull(
         revision=revision or source.REVISION,
         verify=verify,
         toolkit=toolkit,
+        disguise=disguise,
     )
     click.echo(f"The telemetry is in {root}")

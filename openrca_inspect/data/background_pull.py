@@ -1,4 +1,4 @@
-"""Getting a scope's telemetry and its columnar copy ready on the host, without blocking."""
+"""Pulling, disguising and converting a scope's telemetry on the host, without blocking."""
 
 import json
 import sys
@@ -10,6 +10,7 @@ from anyio.streams.text import TextReceiveStream
 
 from openrca_inspect.data.columnar import copies_of, remove_strays
 from openrca_inspect.data.source import Source
+from openrca_inspect.runtime.disguise.files import remove_stray_twins
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.pull.cache import Cache, Scope
 from openrca_inspect.runtime.pull.download import pull_or_leave_note
@@ -25,10 +26,18 @@ async def pull_on_host(cache: Cache, scope: Scope) -> None:
     )
 
 
+async def disguise_on_host(source: Source, scope: Scope, say: Callable[[str], object]) -> None:
+    if twins := source.twins(scope):
+        remove_stray_twins(source.locate(scope.folder), twins)
+    if stale := [asdict(twin) for twin in twins if twin.size() is None]:
+        killed = f"Disguising {scope} was killed. It needs 1 GB of free memory."
+        await _run("disguise.files", stale, say, killed)
+
+
 async def convert_on_host(
     source: Source, system: System, scope: Scope, say: Callable[[str], object]
 ) -> list[Copy]:
-    """Bring the scope's copies up to date, in a process that gives its memory back."""
+    """Bring the scope's copies up to date."""
     copies = copies_of(source, system, scope)
     remove_strays(source, scope, copies)
     # The first look at a copy from version 0.1 reads its whole CSV file.
@@ -36,20 +45,25 @@ async def convert_on_host(
         lambda: [asdict(copy) for copy in copies if copy.summary() is None]
     )
     if stale:
-        command = [sys.executable, "-Pm", "openrca_inspect.runtime.tables.conversion"]
-        async with await anyio.open_process(command) as process:
-            assert process.stdin and process.stdout and process.stderr
-            try:
-                async with process.stdin:
-                    await process.stdin.send(json.dumps(stale).encode())
-                async for lines in TextReceiveStream(process.stdout):
-                    for line in lines.splitlines():
-                        say(line)
-                cause = "".join([text async for text in TextReceiveStream(process.stderr)])
-            except BaseException:
-                process.kill()
-                raise
-        if process.returncode:
-            killed = f"The conversion of {scope} was killed. It needs 2 GB of free memory."
-            raise OpenRCAError(cause.strip() or killed)
+        killed = f"The conversion of {scope} was killed. It needs 2 GB of free memory."
+        await _run("tables.conversion", stale, say, killed)
     return copies
+
+
+async def _run(module: str, work: object, say: Callable[[str], object], killed: str) -> None:
+    """In a process of its own, which gives its memory back."""
+    command = [sys.executable, "-Pm", f"openrca_inspect.runtime.{module}"]
+    async with await anyio.open_process(command) as process:
+        assert process.stdin and process.stdout and process.stderr
+        try:
+            async with process.stdin:
+                await process.stdin.send(json.dumps(work).encode())
+            async for lines in TextReceiveStream(process.stdout):
+                for line in lines.splitlines():
+                    say(line)
+            cause = "".join([text async for text in TextReceiveStream(process.stderr)])
+        except BaseException:
+            process.kill()
+            raise
+    if process.returncode:
+        raise OpenRCAError(cause.strip() or killed)

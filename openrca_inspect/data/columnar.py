@@ -1,23 +1,16 @@
 """The columnar copy: where it lies, and which files it should have."""
 
-import hashlib
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from openrca_inspect.data.source import Source, own_folder
+from openrca_inspect.data.source import Source
 from openrca_inspect.runtime.pull.cache import Scope
-from openrca_inspect.runtime.tables.copies import FOLDER, WITHIN_CACHE, Copy
+from openrca_inspect.runtime.tables.copies import FOLDER, Copy
 from openrca_inspect.systems.description import System
 
 
 def columnar_folder(source: Source) -> Path:
-    """Inside a cache that can take it. A user's own folder is never written to."""
-    if source.cache:
-        inside = source.root / WITHIN_CACHE
-        if inside.exists() or os.access(source.cache.state, os.W_OK):
-            return inside
-    return own_folder() / FOLDER / hashlib.sha256(bytes(source.root)).hexdigest()[:16]
+    return source.derived_folder(FOLDER)
 
 
 def readings_of(system: System) -> dict[str, tuple[str, str, list[str]]]:
@@ -31,7 +24,7 @@ def copies_of(source: Source, system: System, scope: Scope) -> list[Copy]:
     readings = readings_of(system)
     top, folder = f"{Scope(system.name).folder}/", str(columnar_folder(source))
     copies = []
-    for path in source.sizes(scope):
+    for path in source.paths(scope):
         day, _, name = path.removeprefix(top).partition("/")
         if reading := readings.get(name):
             copies.append(Copy(str(source.locate(path)), folder, path, day, *reading))

@@ -17,6 +17,7 @@ from rich.progress import (
 
 from openrca_inspect.benchmark.own_system import systems_in
 from openrca_inspect.data.columnar import columnar_folder, copies_of
+from openrca_inspect.data.disguise.source import disguised_source
 from openrca_inspect.data.source import (
     DATASET,
     REVISION,
@@ -25,6 +26,7 @@ from openrca_inspect.data.source import (
     open_source,
     select_days,
 )
+from openrca_inspect.runtime.disguise.files import write_twins
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.pull.cache import Cache, Scope
 from openrca_inspect.runtime.pull.download import (
@@ -50,6 +52,7 @@ def pull(
     revision: str = REVISION,
     verify: bool = False,
     toolkit: bool = False,
+    disguise: int | None = None,
 ) -> Path:
     """Download what the cache lacks, and return its folder.
 
@@ -61,6 +64,7 @@ def pull(
         revision: Its commit, branch or tag.
         verify: Hash the files that are there already, and replace damaged ones.
         toolkit: Also build the columnar copy. For a folder of the user's own, do only that.
+        disguise: Also write the disguised telemetry for this seed, and make any copy of that.
 
     Raises:
         OpenRCAError: If the folder is the user's own, or the pull fails.
@@ -70,7 +74,7 @@ def pull(
     if Cache.can_use(root):
         for system in chosen:
             pull_questions(Cache(root), system.name, dataset, revision, repair=verify)
-    elif verify or not toolkit:
+    elif verify or not (toolkit or disguise is not None):
         raise OpenRCAError(
             f"{root} holds files that were not pulled by openrca, so it is never written to. "
             "Run on it as it is, or pull into an empty folder."
@@ -79,6 +83,12 @@ def pull(
     scopes = _scopes(source, chosen, days)
     if source.cache:
         _fill(source.cache, scopes, verify, console)
+    if disguise is not None:
+        source = disguised = disguised_source(source, chosen, disguise)
+        chosen = [disguised.disguises.of(system).system(system) for system in chosen]
+        scopes = list(map(disguised.disguised_scope, scopes))
+        write_twins((twin for scope in scopes for twin in source.twins(scope)), console.print)
+        console.print(f"The disguised telemetry is in {source.root}")
     if toolkit:
         by_name = {system.name: system for system in chosen}
         copies = [

@@ -5,12 +5,13 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from openrca_inspect.benchmark.cases import system_folder
 from openrca_inspect.data.survey import Survey, survey
+from openrca_inspect.runtime.disguise.files import Twin
 from openrca_inspect.runtime.errors import OpenRCAError, unknown_choice
 from openrca_inspect.runtime.pull.cache import Cache, Scope
 from openrca_inspect.runtime.pull.download import pull_questions
@@ -52,6 +53,39 @@ class Source:
     def is_generated(self) -> bool:
         return (self.root / GENERATED_MARKER).exists()
 
+    @property
+    def plain(self) -> "Source":
+        """The folder that is pulled into, and that a disguise is made from."""
+        return self
+
+    @property
+    def on_volume(self) -> str:
+        """What precedes its paths on a cluster's volume."""
+        return ""
+
+    @property
+    def job_flags(self) -> str:
+        """Those with which `openrca k8s job` puts it there."""
+        return ""
+
+    def plain_scope(self, scope: Scope) -> Scope:
+        return scope
+
+    def twins(self, scope: Scope) -> list[Twin]:
+        """The files that must be written from the plain ones before a sandbox can see them."""
+        return []
+
+    def derived_folder(self, name: str) -> Path:
+        """Inside a cache that can take it. A user's own folder is never written to."""
+        if self.cache:
+            inside = self.cache.state / name
+            if inside.exists() or os.access(self.cache.state, os.W_OK):
+                return inside
+        return own_folder() / name / hashlib.sha256(bytes(self.root)).hexdigest()[:16]
+
+    def paths(self, scope: Scope) -> Collection[str]:
+        return self.sizes(scope).keys()
+
     def locate(self, path: str) -> Path:
         """Where a path within the sandbox's data folder lies on the host."""
         system = next(name for name in self.surveys if path.startswith(f"{name}/telemetry"))
@@ -66,7 +100,7 @@ class Source:
 
     def days(self, scope: Scope) -> list[Scope]:
         top = f"{Scope(scope.system).folder}/"
-        paths = (path.removeprefix(top).split("/") for path in self.sizes(scope))
+        paths = (path.removeprefix(top).split("/") for path in self.paths(scope))
         return [Scope(scope.system, day) for day in sorted({path[0] for path in paths if path[1:]})]
 
     def needs_pull(self, scope: Scope) -> bool:
@@ -74,7 +108,7 @@ class Source:
 
     def absent_tables(self, system: System, day: str) -> list[str]:
         scope = Scope(system.name, day)
-        present = self.sizes(scope)
+        present = self.paths(scope)
         tables = (table.path for table in system.description.tables)
         return [path for path in tables if f"{scope.folder}/{path}" not in present]
 

@@ -51,15 +51,16 @@ class _Cloudbed(TypedDict, total=False):
     cloudbed: Annotated[int | str | None, None]
 
 
-class _Pilot(TypedDict, total=False):
+class _Variants(TypedDict, total=False):
     pilot: Annotated[int | None, None]
+    disguise: Annotated[int | None, None]
 
 
-class CustomArguments(_Protocol, _PromptAndCluster, _Pilot):
+class CustomArguments(_Protocol, _PromptAndCluster, _Variants):
     pass
 
 
-class Arguments(_Protocol, _Hub, _PromptAndCluster, _Pilot):
+class Arguments(_Protocol, _Hub, _PromptAndCluster, _Variants):
     pass
 
 

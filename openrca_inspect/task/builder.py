@@ -16,6 +16,7 @@ from openrca_inspect.agents.analyst import analyst
 from openrca_inspect.benchmark.cases import Case, read_cases
 from openrca_inspect.benchmark.pilots import choose_pilot
 from openrca_inspect.benchmark.splits import check_split, side_of
+from openrca_inspect.data.disguise.source import DisguisedSource, disguised_source
 from openrca_inspect.data.own_data import query_bytes, read_own_cases
 from openrca_inspect.data.source import Source, open_source
 from openrca_inspect.runtime.errors import OpenRCAError
@@ -43,13 +44,19 @@ def build_task(family: str | None, arguments: Mapping[str, Any]) -> Task:
     # Only now, since importing it registers a hook that Inspect announces in every eval.
     from openrca_inspect.task.pull_progress import register_source
 
-    register_source(source, options.systems)
+    register_source(source, run.systems, options.disguise)
     name = options.systems[0].description.name if options.is_own else "OpenRCA"
-    tags = {"generated-data": source.is_generated, "partial-data": gaps, "pilot": options.pilot}
+    is_generated = source.plain.is_generated
+    tags = {
+        "generated-data": is_generated,
+        "partial-data": gaps,
+        "pilot": options.pilot,
+        "disguised": options.disguise is not None,
+    }
     return RenumberableTask(
         dataset=MemoryDataset(
             [case_sample(case, sandboxes[case.id]) for case in cases],
-            name=f"{name} (generated data)" if source.is_generated else name,
+            name=f"{name} (generated data)" if is_generated else name,
         ),
         setup=setup,
         solver=analyst(),
@@ -61,9 +68,10 @@ def build_task(family: str | None, arguments: Mapping[str, Any]) -> Task:
         tags=[tag for tag, applies in tags.items() if applies],
         metadata={
             "openrca": {
-                **_provenance(options, source, gaps),
+                **_provenance(options, source.plain, gaps),
+                **_disguise_record(source),
                 **({"pilot": len(cases)} if options.pilot else {}),
-                "whole_task": _outline(options, source, whole),
+                "whole_task": _outline(options, source.plain, whole),
             }
         },
     )
@@ -75,6 +83,9 @@ def plan_run(family: str | None, arguments: Mapping[str, Any]) -> tuple[Run, lis
     source = open_source(options.data_dir, options.systems, options.dataset, options.revision)
     whole = _choose_cases(options)
     cases = choose_pilot(whole, options.pilot) if options.pilot else whole
+    if options.disguise is not None:
+        source = disguised = disguised_source(source, options.systems, options.disguise)
+        cases = [disguised.disguises.of(case.system).case(case) for case in cases]
     return Run(options, source, cases), whole
 
 
@@ -127,9 +138,9 @@ def case_sample(case: Case, sandbox: SandboxEnvironmentSpec | None) -> Sample:
 
 def find_gaps(options: Options, source: Source, cases: list[Case]) -> list[str]:
     """What the sandboxes should see and will not. Warns once if there is any."""
-    gaps = []
+    gaps, source = [], source.plain
     for system in options.systems if options.telemetry != "none" else []:
-        days = {case.day for case in cases if case.system == system}
+        days = {case.plain.day for case in cases if case.system.name == system.name}
         gaps += source.gaps(system, days, every_day=bool(days) and options.telemetry == "system")
     if gaps:
         more = f" and {len(gaps) - _GAPS_SHOWN} more" if len(gaps) > _GAPS_SHOWN else ""
@@ -151,10 +162,10 @@ def _sandboxes(
     }
     distinct = list(dict.fromkeys(scopes.values()))
     backend = options.backend
-    if source.cache and backend.uses_host_data:
+    if (cache := source.plain.cache) and backend.uses_host_data:
         # Only a warning, since --limit or --sample-id may yet leave a pull that fits.
         try:
-            check_disk(source.cache, filter(None, distinct))
+            check_disk(cache, map(source.plain_scope, filter(None, distinct)))
         except OpenRCAError as error:
             logger.warning(error.message)
     sandboxes = backend.sandboxes(source, distinct)
@@ -192,9 +203,14 @@ def _provenance(options: Options, source: Source, gaps: list[str]) -> dict[str, 
             "cpus": settings.cpus,
             "cell_timeout": settings.cell_timeout,
             "system_prompt_sha256": _sha256(options.prompt_template.encode()),
+            **({} if options.disguise is None else {"disguise": options.disguise}),
         },
         **options.backend.provenance(),
     }
+
+
+def _disguise_record(source: Source) -> dict[str, Any]:
+    return {"disguises": source.disguises.record()} if isinstance(source, DisguisedSource) else {}
 
 
 def _outline(options: Options, source: Source, cases: list[Case]) -> dict[str, Any]:

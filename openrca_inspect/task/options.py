@@ -38,6 +38,7 @@ class Options:
     max_turns: int
     num_examples: int
     pilot: int | None
+    disguise: int | None
     difficulties: list[str]
     split: str
     telemetry: str
@@ -79,7 +80,7 @@ def read_options(family: str | None, given: Mapping[str, Any]) -> Options:
     # The other days' files would show a training run the failures of the test cases.
     usual = "day" if split == "train" else "system"
     telemetry = usual if given["telemetry"] is None else given["telemetry"]
-    prompt_file, pilot = given["system_prompt"], given["pilot"]
+    prompt_file, pilot, seed = given["system_prompt"], given["pilot"], given["disguise"]
     toolkit = parse_switch("toolkit", given["toolkit"])
     settings = SandboxSettings(
         kind=parse_choice("sandbox", given["sandbox"], list(BACKENDS)),
@@ -99,6 +100,7 @@ def read_options(family: str | None, given: Mapping[str, Any]) -> Options:
         max_turns=parse_whole_number("max_turns", given["max_turns"], lowest=0),
         num_examples=parse_whole_number("num_examples", given["num_examples"], lowest=-1),
         pilot=None if pilot is None else parse_whole_number("pilot", pilot, lowest=1),
+        disguise=None if seed is None else parse_whole_number("disguise", seed, lowest=0),
         difficulties=_difficulties(given["difficulty"]),
         split=split,
         telemetry=parse_choice("telemetry", telemetry, ("system", "day", "none")),

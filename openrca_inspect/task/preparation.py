@@ -26,6 +26,8 @@ class Run:
         self.options = options
         self.source = source
         self.cases = {case.id: case for case in cases}
+        self.systems = list({case.system.name: case.system for case in cases}.values())
+        """As the model sees them."""
         self._by_row = {(case.system.name, case.question.row): case for case in cases}
 
     def case_of(self, metadata: Mapping[str, Any], sample_id: object) -> Case:
@@ -80,14 +82,15 @@ def describe_case(run: Run, case: Case, sample: OpenRCA) -> None:
     """Fill in what is known of a sample, or of a training episode, before its sandbox starts."""
     has_telemetry = run.options.scope(case) is not None
     if has_telemetry and not run.source.has_day(case.system, case.day):
+        plain = run.source.plain
         raise MissingTelemetry(
-            f"{run.options.dataset if run.source.cache else run.source.root} has no telemetry "
-            f"in {Scope(case.system.name, case.day).folder}, the day of {case.id}. Add it, "
+            f"{run.options.dataset if plain.cache else plain.root} has no telemetry "
+            f"in {Scope(case.system.name, case.plain.day).folder}, the day of {case.id}. Add it, "
             "choose other cases, or name an empty data_dir to download into."
         )
     sample.case_id = case.id
     sample.system, sample.host_data_dir = case.system.name, str(run.source.root)
-    if run.options.is_own:
+    if run.options.is_own or case.original:
         sample.description = case.system.description.model_dump(mode="json")
     sample.failures = case.question.failures
     sample.asked = list(TASK_ELEMENTS[case.question.task_index])

@@ -20,7 +20,7 @@ from inspect_ai.util import display_counter, display_type
 
 from openrca_inspect.backends.registry import BACKENDS
 from openrca_inspect.backends.settings import default_sandboxes
-from openrca_inspect.data.background_pull import convert_on_host, pull_on_host
+from openrca_inspect.data.background_pull import convert_on_host, disguise_on_host, pull_on_host
 from openrca_inspect.data.source import Source
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.pull.cache import XET_FALLBACK, Cache, Scope
@@ -31,12 +31,13 @@ _COUNTER_SECONDS = 1
 _LINE_SECONDS = 30
 _PULL_KILLED = re.compile(r'service "telemetry" didn.{1,2}t complete successfully: exit 137')
 
-# A hook is told only what a log records: the data folder and the system's name.
-_SOURCES: dict[tuple[str, str], tuple[Source, System]] = {}
+# A hook is told only what a log records: the data folder, the system's name and the disguise.
+_SOURCES: dict[tuple[str, str, int | None], tuple[Source, System]] = {}
 
 
-def register_source(source: Source, systems: list[System]) -> None:
-    _SOURCES.update({(str(source.root), system.name): (source, system) for system in systems})
+def register_source(source: Source, systems: list[System], disguise: int | None) -> None:
+    folder = str(source.plain.root)
+    _SOURCES.update({(folder, system.name, disguise): (source, system) for system in systems})
 
 
 @hooks(name="openrca_watch", description="Shows OpenRCA's pulls, and looks after its containers.")
@@ -63,19 +64,23 @@ class PullProgress(Hooks):
         if not run or run["protocol"]["telemetry"] == "none":
             return
         protocol, case = run["protocol"], data.summary.metadata
-        backend, key = BACKENDS[protocol["sandbox"]], (run["data"]["data_dir"], case["system"])
+        backend = BACKENDS[protocol["sandbox"]]
+        key = run["data"]["data_dir"], case["system"], protocol.get("disguise")
         if not backend.uses_host_data or key not in _SOURCES:
             return
         source, system = _SOURCES[key]
         scope = Scope(system.name, case["day"] if protocol["telemetry"] == "day" else None)
-        if source.cache and source.needs_pull(scope):
-            self._follow_once(source.cache, scope)
-            if not backend.pulls_for_itself() or protocol["toolkit"]:
-                await pull_on_host(source.cache, scope)
-        if protocol["toolkit"] and not source.needs_pull(scope):
+        plain, pulled = source.plain, source.plain_scope(scope)
+        if plain.cache and plain.needs_pull(pulled):
+            self._follow_once(plain.cache, pulled)
+            if not backend.pulls_for_itself() or protocol["toolkit"] or plain is not source:
+                await pull_on_host(plain.cache, pulled)
+        if not plain.needs_pull(pulled):
             # The sample's set-up tries again, and makes a failure the sample's error.
             with suppress(OpenRCAError):
-                await convert_on_host(source, system, scope, _say)
+                await disguise_on_host(source, scope, _say)
+                if protocol["toolkit"]:
+                    await convert_on_host(source, system, scope, _say)
 
     def _follow_once(self, cache: Cache, scope: Scope) -> None:
         if (cache.root, scope) not in self._followers:

@@ -101,7 +101,7 @@ class Environment:
         if self._pool:
             raise OpenRCAError("This environment is open already. Share it, or make another.")
         options, source = self._run.options, self._run.source
-        self._pool = pool = Pool(options.backend, source, options.systems, self._warm)
+        self._pool = pool = Pool(options.backend, source, self._run.systems, self._warm)
         try:
             await asyncio.to_thread(options.backend.check_machine, source)
             await asyncio.to_thread(options.backend.begin_episodes, logger.warning)

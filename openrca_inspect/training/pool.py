@@ -174,9 +174,10 @@ class Pool:
         source = self._source
         async with self._gathering[scope]:
             if scope not in self._files:
-                if source.cache and self._backend.uses_host_data and source.needs_pull(scope):
-                    size = format_size(source.cache.size(scope))
-                    logger.warning(f"Pulling {scope} ({size}) into {source.root}")
+                plain, pulled = source.plain, source.plain_scope(scope)
+                if plain.cache and self._backend.uses_host_data and plain.needs_pull(pulled):
+                    size = format_size(plain.cache.size(pulled))
+                    logger.warning(f"Pulling {pulled} ({size}) into {plain.root}")
                 system = self._systems[scope.system]
                 self._files[scope] = await gather_files(self._backend, source, system, scope, True)
         return self._files[scope]

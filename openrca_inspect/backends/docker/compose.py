@@ -21,6 +21,7 @@ from openrca_inspect.backends.templates import (
 )
 from openrca_inspect.data.columnar import columnar_folder
 from openrca_inspect.data.source import Source
+from openrca_inspect.runtime.files import make_open_folder
 from openrca_inspect.runtime.pull.cache import Scope
 from openrca_inspect.runtime.tables.copies import make_folder
 
@@ -44,6 +45,8 @@ def compose_file(
     elif network := os.environ.get("OPENRCA_BUILD_NETWORK"):
         agent["build"]["network"] = literal(network)
 
+    if scope and source.twins(scope):
+        make_open_folder(source.locate(scope.folder))
     if scope and source.cache and source.needs_pull(scope):
         project = with_pull_service(project, values, source.cache, scope)
     return save_for_inspect("compose.yaml", project)

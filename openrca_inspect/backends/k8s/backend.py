@@ -48,13 +48,18 @@ class Kubernetes(ContainerBackend):
     def sandboxes(
         self, source: Source, scopes: Iterable[Scope | None]
     ) -> dict[Scope | None, SandboxEnvironmentSpec]:
-        return {scope: SandboxEnvironmentSpec("k8s", self._config(scope, {})) for scope in scopes}
+        return {
+            scope: SandboxEnvironmentSpec("k8s", self._config(source, scope, {}))
+            for scope in scopes
+        }
 
-    def _config(self, scope: Scope | None, more_values: dict[str, Any]) -> BaseModel:
-        values = helm_values(self.settings, self.cluster, self.image_name, scope) | more_values
+    def _config(
+        self, source: Source, scope: Scope | None, more_values: dict[str, Any]
+    ) -> BaseModel:
+        values = helm_values(self.settings, self.cluster, self.image_name, scope, source.on_volume)
         # By default a restart is only logged, and the model would go on without its variables.
         config: BaseModel = k8s_extra().K8sSandboxEnvironmentConfig(
-            values=save_for_inspect("helm-values.yaml", values),
+            values=save_for_inspect("helm-values.yaml", values | more_values),
             restarted_container_behavior="raise",
         )
         return config
@@ -70,7 +75,7 @@ class Kubernetes(ContainerBackend):
 
     @asynccontextmanager
     async def launch(self, source: Source, files: Files) -> AsyncIterator[Launched]:
-        config = self._config(files.scope, {"labels": releases.owner_labels()})
+        config = self._config(source, files.scope, {"labels": releases.owner_labels()})
         async with releases.installed(config) as sandbox:
             kernel = await self.connect(sandbox, source, files.sizes, files.copies)
             login = shlex.split((await sandbox.connection()).command)
@@ -101,9 +106,11 @@ class Kubernetes(ContainerBackend):
         if not listed.success:
             raise SandboxFault(f"The pod cannot list what it has: {listed.stderr.strip()[-500:]}")
         found, toolkit = Inventory.decode(listed.stdout), self.settings.toolkit
+        # The host does not know the size of a disguised file that only the Job has written.
+        sizes = {path: size or found.sizes.get(path, 0) for path, size in sizes.items()}
         if problem := (
             pod_problem(found, self.image_name, self.image.code_id, toolkit)
-            or volume_problem(found, self.cluster.claim, sizes, copies)
+            or volume_problem(found, self.cluster.claim, sizes, copies, source.job_flags)
         ):
             raise SandboxFault(problem)
         return self.kernel(sizes, parquet_sizes(found, copies))

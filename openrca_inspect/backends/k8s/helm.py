@@ -41,8 +41,9 @@ def check_helm() -> None:
 
 
 def helm_values(
-    settings: SandboxSettings, cluster: Cluster, image: str, scope: Scope | None
+    settings: SandboxSettings, cluster: Cluster, image: str, scope: Scope | None, top: str = ""
 ) -> dict[str, Any]:
+    """`top` precedes the paths of the telemetry on the volume."""
     own = {"IMAGE": image, "RUNTIME_CLASS": cluster.runtime_class or "CLUSTER_DEFAULT"}
     values = load_template("helm-values.yaml", shared_values(settings) | own)
     if os.environ.get("INSPECT_SANDBOX_COREDNS_IMAGE"):
@@ -64,7 +65,9 @@ def helm_values(
     folders = {f"{settings.data_dir}/{scope.folder}": scope.folder}
     if settings.toolkit:
         folders[f"{COLUMNAR_DIR}/{scope.folder}"] = f"{WITHIN_CACHE}/{scope.folder}"
-    agent["volumeMounts"] += [_read_only(at) | {"subPath": path} for at, path in folders.items()]
+    agent["volumeMounts"] += [
+        _read_only(at) | {"subPath": top + path} for at, path in folders.items()
+    ]
     return values
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import yaml
 from openrca_inspect.backends.templates import load_template
 from openrca_inspect.benchmark.own_system import systems_in
 from openrca_inspect.data.columnar import readings_of
+from openrca_inspect.data.disguise.source import Disguises
 from openrca_inspect.data.source import select_days
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.pull.cache import Scope
@@ -27,6 +29,7 @@ def job_manifest(
     copied_from: Path | None,
     toolkit: bool,
     user: str | None = None,
+    disguise: int | None = None,
 ) -> str:
     """The Job as YAML.
 
@@ -39,15 +42,23 @@ def job_manifest(
         copied_from: The folder whose telemetry the user has copied to the volume instead.
         toolkit: Whether to build the columnar copy.
         user: The UID or UID:GID that may write to a share, where `fsGroup` cannot grant that.
+        disguise: The seed for which to write the disguised telemetry, if any.
     """
-    if copied_from and not toolkit:
-        raise OpenRCAError("With --data-dir nothing is pulled, so only --toolkit needs a Job.")
+    if copied_from and not toolkit and disguise is None:
+        raise OpenRCAError(
+            "With --data-dir nothing is pulled, so only --toolkit needs a Job, or --disguise."
+        )
     chosen = systems_in(copied_from, systems)[1] if copied_from else select_systems(systems)
-    plan = {
+    plan: dict[str, Any] = {
         "origin": None if copied_from else origin,
         "scopes": _scopes(chosen, as_list(days)),
-        "readings": {system.name: readings_of(system) for system in chosen if toolkit},
     }
+    if disguise is not None:
+        disguises = Disguises.draw(chosen, disguise)
+        recipes = {system.name: asdict(disguises.of(system).recipe(system)) for system in chosen}
+        plan["disguise"] = {"folder": disguises.on_volume, "recipes": recipes}
+        chosen = [disguises.of(system).system(system) for system in chosen]
+    plan["readings"] = {system.name: readings_of(system) for system in chosen if toolkit}
     values = {"IMAGE": image, "CLAIM": claim, "PLAN": json.dumps(plan)}
     job = load_template("pull.job.yaml", values)
     if user is not None:

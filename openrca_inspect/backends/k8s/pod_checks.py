@@ -24,10 +24,10 @@ def pod_problem(found: Inventory, image: str, code_id: str, toolkit: bool) -> st
 
 
 def volume_problem(
-    found: Inventory, claim: str, sizes: dict[str, int], copies: list[Copy]
+    found: Inventory, claim: str, sizes: dict[str, int], copies: list[Copy], flags: str = ""
 ) -> str | None:
     volume = f"The volume {claim}"
-    fill = f"Fill it with the Job from `openrca k8s job{' --toolkit' if copies else ''}`"
+    fill = f"Fill it with the Job from `openrca k8s job{flags}{' --toolkit' if copies else ''}`"
     for path, size in sizes.items():
         if (there := found.sizes.get(path)) is None:
             return f"{volume} lacks {path}. {fill}, or copy your own telemetry to it."

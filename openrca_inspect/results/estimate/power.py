@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from math import ceil
 from statistics import NormalDist, fmean, variance
 
-from openrca_inspect.results.statistics.intervals import SIGNIFICANCE
+from openrca_inspect.results.statistics.intervals import POWER, SIGNIFICANCE
 
-POWER = 0.8
 ASSUMED_REPEATABILITY = 0.5
 _STANDARD_ERRORS = NormalDist().inv_cdf(1 - SIGNIFICANCE / 2) + NormalDist().inv_cdf(POWER)
 # The paired test adds two made-up wins and uses Student's t, which costs about this many cases.

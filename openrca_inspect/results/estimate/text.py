@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 
-from openrca_inspect.results.estimate.power import POWER
 from openrca_inspect.results.estimate.projection import Projection
 from openrca_inspect.results.plurals_and_lists import counted
 from openrca_inspect.results.rendering.tables import ABSENT, Table
-from openrca_inspect.results.statistics.intervals import SIGNIFICANCE, Estimate
+from openrca_inspect.results.statistics.intervals import POWER, SIGNIFICANCE, Estimate
 from openrca_inspect.runtime.sizes import format_size
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from openrca_inspect.results.export.answered_samples import Answered
 from openrca_inspect.results.output_files import csv_text, save
 from openrca_inspect.results.plurals_and_lists import listed
-from openrca_inspect.results.reading.log_files import is_generated, read_ending
+from openrca_inspect.results.reading.log_files import is_generated, provenance, read_ending
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.scoring.scorer import final_answer
 
@@ -18,6 +18,11 @@ def write_predictions(log: Answered, folder: Path, force: bool) -> list[Path]:
     """Write a file for each system, in a folder for each run and epoch if there are several."""
     if folder.exists() and not folder.is_dir():
         raise OpenRCAError(f"Predictions go in a folder, and {folder} is none. Name one with -o.")
+    if disguised := [one.run for one in log.answers if provenance(one.header).get("disguises")]:
+        raise OpenRCAError(
+            f"{disguised[0]} answered disguised cases, so its predictions fit no query.csv. Name "
+            "logs without disguise, or use openrca report or --format chat."
+        )
     folders = _run_folders(log, folder)
     repeated = {
         one.run for one in log.answers if max(one.epoch, one.header.eval.config.epochs or 1) > 1

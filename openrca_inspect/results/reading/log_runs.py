@@ -14,13 +14,12 @@ from openrca_inspect.benchmark.cases import Case, Question
 from openrca_inspect.benchmark.criteria import parse_criteria
 from openrca_inspect.results.plurals_and_lists import counted, listed
 from openrca_inspect.results.reading import log_files
-from openrca_inspect.results.reading.log_setups import read_origin, read_setup, read_systems
+from openrca_inspect.results.reading.log_setups import LoggedSystems, read_origin, read_setup
 from openrca_inspect.results.reading.redaction import Redactor
 from openrca_inspect.results.reading.runs import Attempt, Run, Transcript, Usage, unscored
 from openrca_inspect.scoring.readings import recall_readings
 from openrca_inspect.scoring.scorer import final_answer
 from openrca_inspect.scoring.verdict import SCORE_KEYS, Details, judge
-from openrca_inspect.systems.description import System
 
 _MAX_ERROR_LENGTH = 300
 
@@ -33,7 +32,7 @@ def read_logs(paths: Iterable[Path], notes: list[str]) -> list[Run]:
     runs = []
     for run, samples in read_tasks(paths, notes):
         with log_files.reading(run.sources[-1]):
-            systems = read_systems(log_files.provenance(samples[-1][0]))
+            systems = LoggedSystems(log_files.provenance(samples[-1][0]))
         logs = {header.location: header for header, _ in samples}
         redactors = {location: Redactor(header) for location, header in logs.items()}
         for header, sample in samples:
@@ -108,11 +107,9 @@ def _read_task(headers: list[EvalLog], seen: set[str]) -> tuple[Run, Samples]:
     return run, samples
 
 
-def read_case(facts: dict[str, Any], asked: str, target: str, systems: dict[str, System]) -> Case:
+def read_case(facts: dict[str, Any], asked: str, target: str, systems: LoggedSystems) -> Case:
     question = _question(facts["row"], facts["task_index"], asked, target)
-    system, start = systems[facts["system"]], datetime.fromisoformat(facts["window_start"])
-    # Only the zone knows whether the clock shows this half hour for the second time.
-    return Case(system, question, start.astimezone(system.zone))
+    return systems.case(facts["system"], question, datetime.fromisoformat(facts["window_start"]))
 
 
 @lru_cache(maxsize=4096)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,8 @@ from inspect_ai.log import EvalLog, EvalPlanStep
 from inspect_ai.model import GenerateConfig, ModelConfig
 
 from openrca_inspect.agents.compaction import DEFAULT_SHARE, read_threshold
+from openrca_inspect.benchmark.cases import Case, Question
+from openrca_inspect.data.disguise.cases import Disguise
 from openrca_inspect.data.source import DATASET, REVISION
 from openrca_inspect.results.reading.log_files import is_generated, provenance
 from openrca_inspect.results.reading.redaction import Redactor
@@ -89,15 +92,28 @@ def _as_read(name: str, value: Any) -> Any:
     return int(text) if isinstance(value, str) and text.isdecimal() else value
 
 
-def read_systems(log_provenance: dict[str, Any]) -> dict[str, System]:
-    """The systems that the log's cases can belong to."""
-    if recorded := log_provenance.get("description"):
-        description = Description.model_validate(recorded)
-        return {
-            deployment.folder: System(description, deployment)
-            for deployment in description.deployments
+class LoggedSystems:
+    """The systems that a log's cases can belong to, as its model saw them."""
+
+    def __init__(self, log_provenance: dict[str, Any]) -> None:
+        systems = all_systems()
+        if recorded := log_provenance.get("description"):
+            own = Description.model_validate(recorded)
+            systems = tuple(System(own, deployment) for deployment in own.deployments)
+        self._plain = {system.name: system for system in systems}
+        families = {system.description.name: system.description for system in systems}
+        self._disguises = {
+            family: Disguise(families[family], record["names"], record["weeks"])
+            for family, record in log_provenance.get("disguises", {}).items()
         }
-    return {system.name: system for system in all_systems()}
+
+    def case(self, system_name: str, question: Question, start: datetime) -> Case:
+        system = self._plain[system_name]
+        # Only the zone knows whether the clock shows this half hour for the second time.
+        start = start.astimezone(system.zone)
+        if disguise := self._disguises.get(system.description.name):
+            return disguise.with_original(Case(disguise.system(system), question, start))
+        return Case(system, question, start)
 
 
 def read_origin(header: EvalLog, system: str) -> Origin:

@@ -18,7 +18,7 @@ _UNANSWERED = ("no_answer", "limit", "cut_off", "context_overflow", "refusal")
 OUTCOMES = ("correct", "wrong", "format", "count", *_UNANSWERED, *UNSCORED)
 
 CaseKey = tuple[Data, str, int, str]
-"""Equal for the same question with the same labels on the same kind of data."""
+"""Equal for the same question with the same labels on the same kind of data, in any disguise."""
 
 
 class Usage(NamedTuple):
@@ -121,7 +121,7 @@ class Run:
     name: str = ""
 
     def add(self, attempt: Attempt) -> None:
-        case = attempt.case
+        case = attempt.case.plain
         key = (self.setup.data, case.window, case.question.row, case.question.scoring_points)
         self.attempts.setdefault(key, []).append(attempt)
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from openrca_inspect.benchmark.cases import Case
 from openrca_inspect.results.reading.run_names import spell_out
 from openrca_inspect.results.reading.runs import OUTCOMES, Attempt, Run
 from openrca_inspect.results.rendering.report_tables import (
@@ -117,7 +118,8 @@ def _matrix_cell(run: Run, title: str, answers: list[tuple[str, bool]]) -> Matri
 def _grid(runs: Sequence[Run], names: Mapping[str, str], links: Links) -> dict[str, Any]:
     """What the script draws the cases from."""
     logs = {log: number for number, log in enumerate(links.files)}
-    cases = {key: tries[0].case for run in runs for key, tries in run.attempts.items()}
+    asked = [(key, tries[0].case) for run in runs for key, tries in run.attempts.items()]
+    cases = dict(asked) | {key: case for key, case in asked if not case.original}
     return {
         "runs": [names[run.name] for run in runs],
         "logs": [{"file": links.files[log], "command": links.commands[log]} for log in logs],
@@ -131,8 +133,7 @@ def _grid(runs: Sequence[Run], names: Mapping[str, str], links: Links) -> dict[s
                 "system": case.system.name,
                 "generated": key[0] == "generated",
                 "difficulty": case.question.difficulty,
-                "question": case.question.instruction,
-                "labels": [(point.element, point.label) for point in case.question.criteria],
+                **_as_asked(case),
                 "attempts": [
                     [_cell(attempt, logs) for attempt in run.attempts.get(key, ())] for run in runs
                 ],
@@ -140,6 +141,11 @@ def _grid(runs: Sequence[Run], names: Mapping[str, str], links: Links) -> dict[s
             for key, case in cases.items()
         ],
     }
+
+
+def _as_asked(case: Case) -> dict[str, Any]:
+    labels = [(point.element, point.label) for point in case.question.criteria]
+    return {"question": case.question.instruction, "labels": labels}
 
 
 def _cell(attempt: Attempt, logs: Mapping[str, int]) -> dict[str, Any]:
@@ -153,4 +159,5 @@ def _cell(attempt: Attempt, logs: Mapping[str, int]) -> dict[str, Any]:
         "tolerant_score": attempt.values["tolerant_score"],
         "readings": attempt.readings,
         "transcript": place and (logs[place.log], place.sample_id, place.epoch),
+        **({"disguised": _as_asked(attempt.case)} if attempt.case.original else {}),
     }

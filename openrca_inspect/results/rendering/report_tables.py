@@ -38,6 +38,7 @@ def report_tables(report: Report) -> dict[str, Table]:
         "notes": _notes(report),
         "differences": _differences(report),
         "floor": _floor(runs),
+        "memorisation": _memorisation(report),
         "systems": _breakdown("Strict accuracy by system", systems, by_system, "system"),
         "difficulties": _breakdown(
             "Strict accuracy by difficulty", DIFFICULTIES, by_difficulty, "difficulty"
@@ -182,6 +183,23 @@ def _floor(runs: Sequence[RunReport]) -> Table:
         "window's middle, and the commonest labels of other days."
     )
     return Table("Against guessing", [*header, "95% interval", "Verdict"], rows, [note], (0, 8))
+
+
+def _memorisation(report: Report) -> Table:
+    header = ["Run", "Against", "Telemetry", "Plain", "Disguised", "Floor", "Cases", "Drop"]
+    rows = [
+        [
+            pair.run,
+            pair.disguised_run,
+            pair.telemetry,
+            *(percent(share, 1) for share in (pair.plain, pair.disguised, pair.floor)),
+            *_difference(pair.drop),
+        ]
+        for check in report.memorisation
+        for pair in check.twins
+    ]
+    notes = [f"{check.run}: {check.verdict}" for check in report.memorisation]
+    return Table("Memorisation", [*header, "95% interval"], rows, notes, (0, 1, 2))
 
 
 def _breakdown(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from openrca_inspect.results.reading.runs import CaseKey, Run
 from openrca_inspect.results.statistics.intervals import SIGNIFICANCE, Estimate, holm, paired
@@ -35,17 +36,22 @@ def compare_runs(runs: Sequence[Run]) -> list[Comparison]:
     windows = _windows(keys)
     strict = {run.name: _strict(run, keys) for run in runs}
     pairs = [
-        (first, second, difference)
+        (first, second, gap)
         for first, second in combinations(strict, 2)
-        if (difference := _difference(strict[first] - strict[second], windows))
+        if (gap := _difference(strict[first] - strict[second], windows))
     ]
-    adjusted = holm([difference.p_value for *_, difference in pairs])
+    adjusted = holm([gap.p_value for *_, gap in pairs])
     return [Comparison(*pair, p_value) for pair, p_value in zip(pairs, adjusted, strict=True)]
 
 
 def compare_with_floor(run: Run, floor: Mapping[CaseKey, float]) -> Difference | None:
     keys = list(floor)
     return _difference(_strict(run, keys) - [floor[key] for key in keys], _windows(keys))
+
+
+def difference(differences: ArrayLike, windows: ArrayLike) -> Difference:
+    estimate, p_value = paired(differences, windows)
+    return Difference(np.size(differences), estimate, p_value, p_value >= SIGNIFICANCE)
 
 
 def _strict(run: Run, keys: list[CaseKey]) -> np.ndarray:
@@ -59,7 +65,4 @@ def _windows(keys: list[CaseKey]) -> np.ndarray:
 
 def _difference(differences: np.ndarray, windows: np.ndarray) -> Difference | None:
     common = ~np.isnan(differences)
-    if not common.any():
-        return None
-    estimate, p_value = paired(differences[common], windows[common])
-    return Difference(int(common.sum()), estimate, p_value, p_value >= SIGNIFICANCE)
+    return difference(differences[common], windows[common]) if common.any() else None

@@ -46,7 +46,7 @@ class Guesser:
     def floor(self, run: Run, keys: Collection[CaseKey]) -> tuple[Floor, dict[CaseKey, float]]:
         """The floor on some of a run's cases, and the best strategy's strict score on each."""
         folders = {name: self._labels_folder(run, name) for name in run.origins}
-        cases = {key: run.attempts[key][0].case for key in keys}
+        cases = {key: run.attempts[key][0].case.plain for key in keys}
         scores = {
             strategy: {
                 key: self._score(strategy, key, case, folders[case.system.name])
@@ -76,7 +76,7 @@ class Guesser:
 
     def _labels_folder(self, run: Run, system: str) -> Path | None:
         """A data folder with the run's questions in it. A log holds no labels of other cases."""
-        cases = [case for case in run.cases if case.system.name == system]
+        cases = [case.plain for case in run.cases if case.system.name == system]
         for folder in (run.origins[system].folder, self._data_dir):
             labels = self._read_labels(folder, cases[0].system)
             if labels and all(

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from openrca_inspect.results.statistics.student_t import critical_value, two_sided_p
 
 SIGNIFICANCE = 0.05
+POWER = 0.8
 _Floats = NDArray[np.float64]
 
 
@@ -51,13 +52,34 @@ def paired(differences: ArrayLike, windows: ArrayLike) -> tuple[Estimate, float]
     """
     sums, sizes = _by_window(differences, windows)
     observed = float(sums.sum() / sizes.sum())
-    typical = sizes.sum() / _effective_windows(sizes)
-    sums, sizes = np.append(sums, [typical, -typical]), np.append(sizes, [typical, typical])
+    sums, sizes = _with_a_win_each(sums, sizes)
     centre, variance = _mean_and_variance(sums, sizes)
     degrees, error = _degrees(sizes), sqrt(variance)
     margin = critical_value(SIGNIFICANCE, degrees) * error
     p_value = two_sided_p(centre / error, degrees)
     return Estimate(observed, max(-1.0, centre - margin), min(1.0, centre + margin)), p_value
+
+
+def smallest_effect(
+    differences: ArrayLike, windows: ArrayLike, significance: float = SIGNIFICANCE
+) -> float | None:
+    """The share of windows that one side must win outright for `paired` to find it with `POWER`.
+
+    They come on top of noise like that of these differences. None if no share is enough.
+    """
+    sums, sizes = _by_window(differences, windows)
+    count = _effective_windows(sizes)
+    # What one side wins beyond the other is the effect itself, and no part of the noise.
+    noise = 2 * min((sums[sums > 0] ** 2).sum(), (sums[sums < 0] ** 2).sum()) / sizes.sum() ** 2
+    degrees = _degrees(_with_a_win_each(sums, sizes)[1])
+    needed = critical_value(significance, degrees)
+    luck = critical_value(2 * (1 - POWER), degrees)
+    shares = np.linspace(0, 1, 1001)[1:]
+    spread = noise + shares * (1 - shares) / count
+    # As `paired` sees it, with its two made-up windows.
+    tested = spread + (2 + 2 * shares**2) / count**2
+    enough = shares[shares >= needed * np.sqrt(tested) + luck * np.sqrt(spread)]
+    return float(enough[0]) if len(enough) else None
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -77,6 +99,11 @@ def _by_window(values: ArrayLike, windows: ArrayLike) -> tuple[_Floats, _Floats]
     _, window_of = np.unique(windows, return_inverse=True)
     sums = np.bincount(window_of, np.asarray(values, dtype=float))
     return sums.astype(float), np.bincount(window_of).astype(float)
+
+
+def _with_a_win_each(sums: _Floats, sizes: _Floats) -> tuple[_Floats, _Floats]:
+    typical = sizes.sum() / _effective_windows(sizes)
+    return np.append(sums, [typical, -typical]), np.append(sizes, [typical, typical])
 
 
 def _effective_windows(sizes: _Floats) -> float:

@@ -104,6 +104,8 @@ def _protocol(run: Run, peers: Sequence[Run]) -> Iterator[tuple[str, str]]:
         yield "mixed_versions", f"It was begun under task version {versions}, so it mixes the two."
     if unenforced := own.get("unenforced_limits"):
         yield "unenforced_limits", f"Its Docker engine could not limit {listed(unenforced)}."
+    if "disguise" in own:
+        yield "disguised", "Its components had other names, and its dates were moved."
     if own.get("telemetry") == "none":
         yield "no_telemetry", "It is a control that saw no telemetry."
     if own.get("sandbox") in UNISOLATED:

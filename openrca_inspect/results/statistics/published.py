@@ -38,5 +38,5 @@ def is_whole_benchmark(run: Run) -> bool:
 
 
 def labels_digest(cases: Iterable[Case]) -> str:
-    lines = sorted(f"{case.id}\n{case.question.scoring_points}" for case in cases)
+    lines = sorted(f"{case.id}\n{case.plain.question.scoring_points}" for case in cases)
     return hashlib.sha256("".join(lines).encode()).hexdigest()

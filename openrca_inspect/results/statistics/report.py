@@ -13,6 +13,7 @@ from openrca_inspect.results.statistics import comparisons, run_scores
 from openrca_inspect.results.statistics.findings import FindingGap, Why, explain_runs
 from openrca_inspect.results.statistics.floor import Floor, Guesser
 from openrca_inspect.results.statistics.marks import Mark, mark_runs
+from openrca_inspect.results.statistics.memorisation import Memorisation, check_memorisation
 from openrca_inspect.results.statistics.published import PUBLISHED, Published, is_whole_benchmark
 from openrca_inspect.results.why.rules import RULES, Rule
 
@@ -54,6 +55,7 @@ class Report:
     package_version: str
     runs: list[RunReport]
     comparisons: list[comparisons.Comparison]
+    memorisation: list[Memorisation]
     why_comparisons: list[FindingGap]
     why_rules: dict[str, Rule]
     published: list[Published]
@@ -87,6 +89,7 @@ def build_report(
         package_version=version("openrca-inspect"),
         runs=rows,
         comparisons=comparisons.compare_runs(ranked),
+        memorisation=check_memorisation(ranked, guesser, notes),
         why_comparisons=why_comparisons,
         why_rules=RULES,
         published=list(PUBLISHED) if any(row.whole_benchmark for row in rows) else [],

@@ -48,7 +48,7 @@ def check_conduct(case: Case, conduct: Conduct, telemetry: str, gaps: Collection
 def _kinds(
     case: Case, conduct: Conduct, errors: dict[int, str], gaps: Collection[str]
 ) -> dict[str, bool]:
-    day = Scope(case.system.name, case.day).folder
+    day = Scope(case.system.name, case.plain.day).folder
     tables = [
         table for table in case.system.description.tables if f"{day}/{table.path}" not in gaps
     ]

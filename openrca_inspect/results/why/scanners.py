@@ -7,7 +7,7 @@ from inspect_scout import Reference, Result, Scanner, Transcript, llm_scanner, s
 
 from openrca_inspect.benchmark.cases import Case
 from openrca_inspect.results.reading.log_runs import read_case
-from openrca_inspect.results.reading.log_setups import read_systems
+from openrca_inspect.results.reading.log_setups import LoggedSystems
 from openrca_inspect.results.reading.transcripts import conduct_of
 from openrca_inspect.results.why.answers import check_answer
 from openrca_inspect.results.why.conduct import check_conduct
@@ -124,5 +124,5 @@ def _scored_case(transcript: Transcript) -> Case | None:
     recorded = (facts.get("eval_metadata") or {}).get("openrca")
     if not recorded or transcript.error or "openrca_score" not in (facts.get("scores") or {}):
         return None
-    systems = read_systems(recorded)
+    systems = LoggedSystems(recorded)
     return read_case(facts["sample_metadata"], facts["input"], facts["target"], systems)

@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from openrca_inspect.runtime.disguise.files import Recipe, move_day, write_twins
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.pull.cache import Cache, Scope
 from openrca_inspect.runtime.pull.download import check_disk, pull_questions, pull_telemetry
@@ -17,6 +18,10 @@ def fill(root: Path, plan: dict[str, Any]) -> None:
     scopes = [Scope(*names) for names in plan["scopes"]]
     if plan["origin"]:
         _pull(Cache(root), scopes, *plan["origin"])
+    if disguise := plan.get("disguise"):
+        folder = root / disguise["folder"]
+        recipes = {name: Recipe(**fields) for name, fields in disguise["recipes"].items()}
+        root, scopes = folder, [_disguise(root, folder, one, recipes[one.system]) for one in scopes]
     for scope in scopes if plan["readings"] else ():
         _convert(root, scope, plan["readings"][scope.system])
     print("The volume is ready.")
@@ -29,6 +34,19 @@ def _pull(cache: Cache, scopes: list[Scope], dataset: str, revision: str) -> Non
     for day in (day for scope in scopes for day in cache.days(scope)):
         print(f"Pulling {day} ({format_size(cache.size(day))})")
         pull_telemetry(cache, day, print)
+
+
+def _disguise(root: Path, folder: Path, scope: Scope, recipe: Recipe) -> Scope:
+    files = [path for path in sorted((root / scope.folder).rglob("*.csv")) if path.stat().st_size]
+    found = (recipe.twin(path, folder, path.relative_to(root).as_posix()) for path in files)
+    if not (twins := list(filter(None, found))):
+        raise _lacking(scope)
+    write_twins(twins, print)
+    return Scope(scope.system, scope.day and move_day(scope.day, recipe.weeks))
+
+
+def _lacking(scope: Scope) -> OpenRCAError:
+    return OpenRCAError(f"The volume has no telemetry in {scope.folder}. Copy it there first.")
 
 
 def _convert(root: Path, scope: Scope, readings: dict[str, Any]) -> None:
@@ -44,7 +62,7 @@ def _convert(root: Path, scope: Scope, readings: dict[str, Any]) -> None:
         if (path := day / name).is_file() and path.stat().st_size
     ]
     if not copies:
-        raise OpenRCAError(f"The volume has no telemetry in {scope.folder}. Copy it there first.")
+        raise _lacking(scope)
     build_copies(copies, print)
 
 

@@ -76,7 +76,7 @@ def _microseconds(given: Any, zone: ZoneInfo) -> float:
 
 
 def _clock_without_colon(text: str) -> str:
-    """That of "20210304T1330" or "2021-03-04 13h30". A date alone means its midnight."""
+    """That of "20120131T1330" or "2012-01-31 13h30". A date alone means its midnight."""
     try:
         return f"{parser.parse(text.replace('_', '-'), ignoretz=True):%H:%M:%S}"
     except (ValueError, OverflowError):

@@ -40,10 +40,10 @@ class Toolkit:
 
         Args:
             table: A name that `tables()` lists.
-            start: The first instant, such as "2021-03-04 14:30", in the system's zone.
+            start: The first instant, such as "2012-01-31 14:30", in the system's zone.
             end: The instant after the last. A time of day alone is the next one after `start`.
             columns: The columns wanted besides `time`. The default is all.
-            day: Read only the file in this day's folder, such as "2021_03_04".
+            day: Read only the file in this day's folder, such as "2012_01_31".
         """
         files = self.catalog.files_of(table)
         wanted, bounds = _chosen_columns(files, columns), read_window(start, end, files[0].zone)
@@ -69,7 +69,7 @@ class Toolkit:
     def sql(self, query: str) -> pd.DataFrame:
         """The result of a DuckDB query over the tables of all visible days and your DataFrames.
 
-        Filter on `time`, as in `time >= '2021-03-04 14:30'`. Times are in the system's zone.
+        Filter on `time`, as in `time >= '2012-01-31 14:30'`. Times are in the system's zone.
         """
         import duckdb
 

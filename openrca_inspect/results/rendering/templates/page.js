@@ -34,7 +34,7 @@ function answerTable(item, attempt) {
     : [["Answer", attempt.given, attempt.met]];
   const blank = attempt.text && !readings && isUnpaired(attempt) ? "not compared" : "nothing";
   const names = ["Element", "Label", ...columns.map(([name]) => name)];
-  const rows = item.labels.map(([element, label], at) =>
+  const rows = (attempt.disguised ?? item).labels.map(([element, label], at) =>
     make("tr", "",
       make("td", "", element),
       make("td", "", label),
@@ -67,6 +67,7 @@ function describe(item, run, attempt, at, attempts) {
     make("small", "", ` ${data.outcomes[attempt.outcome]}${score}`));
   const readAs = isUnpaired(attempt) && attempt.text && `Read as: ${attempt.text}`;
   const remarks = [
+    attempt.disguised && `Asked in disguise: ${attempt.disguised.question}`,
     attempt.readings?.why,
     isUnscored(attempt) ? attempt.text : readAs,
     isUnpaired(attempt) && data.explanations[attempt.outcome],

@@ -1,0 +1,1 @@
+"""Rewriting telemetry with other names and dates. The host chooses them, and keeps them."""

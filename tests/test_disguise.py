@@ -1,0 +1,264 @@
+"""Disguised cases: the names, the dates, the files and whole runs. See test_memorisation.py too."""
+
+import asyncio
+import csv
+import re
+import shutil
+from datetime import date, datetime, timedelta
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+
+from openrca_inspect import OpenRCAError, bank, detector, guess, openrca
+from openrca_inspect.data.disguise.cases import Disguise
+from openrca_inspect.data.disguise.source import disguised_source
+from openrca_inspect.data.source import DATASET, REVISION, open_source
+from openrca_inspect.runtime.disguise.files import Twin, write_twins
+from openrca_inspect.runtime.disguise.text import TextMask
+from openrca_inspect.runtime.pull.cache import Scope
+from openrca_inspect.systems.description import all_systems, select_systems
+from openrca_inspect.training import Environment
+from tests import results_support
+from tests.results_support import read_csv, refusal
+from tests.support import (
+    cases_of,
+    command,
+    logs,
+    py,
+    results,
+    right_answer,
+    run,
+    score_of,
+    scripted,
+    sh,
+)
+
+(BANK,), (TELECOM,), (MARKET, _) = map(select_systems, ("Bank", "Telecom", "Market"))
+WEEK = 7 * 86400
+NAMES = {"Tomcat01": "Tomcat73", "node-1": "node-80", "cart": "bilox", "adservice": "rumexservice"}
+
+
+def old_marks(system):
+    """A pattern for the system's names and days, written without the product's rules."""
+    days = [datetime.strptime(day, "%Y_%m_%d") for day in system.deployment.days]
+    dates = [f"{day:%Y}[-_/]?{day:%m}[-_/]?{day:%d}|{day:%d/%b/%Y}" for day in days]
+    # A random id can hold eight such digits by chance, but hardly at its start.
+    return "|".join([*system.description.component_names, rf"\b({'|'.join(dates)})"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("Tomcat01 tomcat01 TOMCAT01 x_Tomcat01_y", "Tomcat73 tomcat73 TOMCAT73 x_Tomcat73_y"),
+        ("node-1.adservice2-0 node-12 Tomcat012", "node-80.rumexservice2-0 node-12 Tomcat012"),
+        ("shop.AdService/Get redis-cart carton", "shop.Rumexservice/Get redis-bilox carton"),
+        ("2021-03-04T13:00:04.927+0800 2021_03_05", "2020-12-24T13:00:04.927+0800 2020_12_25"),
+        ("[04/Mar/2021:13:00:04] March 4, 2021", "[24/Dec/2020:13:00:04] December 24, 2020"),
+        ("Thu Mar 04 13:00:04 CST 2021", "Thu Dec 24 13:00:04 CST 2020"),
+        ("03/04/2021 04.03.2021 2021年3月4日", "12/24/2020 24.12.2020 2020年12月24日"),
+        ("I0304 13:00:04 03-04 13:00:04", "I1224 13:00:04 12-24 13:00:04"),
+        ("gw0120210304000517 21030400016232062871", "gw0120201224000517 20122400016232062871"),
+        ("at=1614834004 at=1614834004927", "at=1608786004 at=1608786004927"),
+        ("1514834004 0.1614834004 850218K 2021-13-45 é", None),
+    ],
+)
+def test_names_and_dates_change_in_the_spelling_that_they_had(old, new):
+    mask = TextMask(NAMES, -10, date(2021, 3, 4))
+    assert mask.text(old) == (new or old)
+    cells = mask.column(pa.array(["", old, "Tomcat0", "1", old]))
+    assert cells.tolist() == ["", new or old, "Tomcat0", "1", new or old]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_new_names_keep_their_kind_their_service_and_their_node(seed):
+    banking, telecom, market = (
+        Disguise.draw(system.description, seed) for system in (BANK, TELECOM, MARKET)
+    )
+    for disguise, system in ((banking, BANK), (telecom, TELECOM), (market, MARKET)):
+        new = disguise.system(system)
+        names = new.description.component_names
+        assert len(set(names)) == len(system.description.component_names)
+        assert not re.search(old_marks(system), new.description.model_dump_json(), re.IGNORECASE)
+        assert new.description.reasons == system.description.reasons
+        assert [disguise.names[old] for old in system.description.component_names] != names
+    for old, new in (banking.names | telecom.names).items():
+        assert old.rstrip("0123456789") == new.rstrip("0123456789")
+    hosts = {
+        telecom.names[pod]: telecom.names[on] for pod, on in TELECOM.description.runs_on.items()
+    }
+    assert telecom.system(TELECOM).description.runs_on == hosts
+    service = re.compile(MARKET.description.service_pattern).search
+    for pod in MARKET.description.components["pod"]:
+        assert service(market.names[pod])[1] == market.names[service(pod)[1]]
+
+
+def test_a_seed_always_gives_the_same_disguise():
+    disguise = Disguise.draw(BANK.description, 7)
+    assert (disguise.names["Tomcat01"], disguise.weeks) == ("Tomcat36", -137)
+    assert Disguise.draw(BANK.description, 8).names != disguise.names
+
+
+def test_times_of_day_survive_in_a_zone_whose_clocks_change():
+    description = BANK.description.model_copy(update={"timezone": "America/New_York"})
+    noon = datetime.fromisoformat("2021-03-12 12:00-05:00")
+    for seed in range(10):
+        moved = noon + timedelta(weeks=Disguise.draw(description, seed).weeks)
+        assert moved.astimezone(type(BANK.zone)("America/New_York")).hour == 12
+
+
+def test_a_name_that_cannot_be_found_in_text_is_refused():
+    description = BANK.description.model_copy(update={"components": {"pod": ("web", "12")}})
+    with pytest.raises(OpenRCAError, match="'12' cannot be told from other text"):
+        Disguise.draw(description, 1)
+
+
+@pytest.mark.reference
+def test_every_real_case_keeps_its_id_and_can_be_traced_back(reference):
+    for system in all_systems():
+        disguise = Disguise.draw(system.description, 3)
+        for case in cases_of(reference / "dataset", system.name):
+            twin = disguise.case(case)
+            asked = twin.question.instruction + twin.question.scoring_points
+            assert not re.search(old_marks(system), asked)
+            assert (twin.id, twin.question.failures) == (case.id, case.question.failures)
+            assert f"{twin.window_start:%a %H:%M}" == f"{case.window_start:%a %H:%M}"
+            back = disguise.with_original(twin).plain
+            assert back.window == case.window
+            assert back.question.scoring_points == case.question.scoring_points
+
+
+@pytest.mark.parametrize("system", [BANK, TELECOM, MARKET], ids=lambda system: system.name)
+def test_only_names_and_dates_change_in_the_files(generated, system):
+    plain = open_source(generated, [system], DATASET, REVISION)
+    source = disguised_source(plain, [system], 2)
+    twins, disguise = source.twins(Scope(system.name)), source.disguises.of(system)
+    write_twins(twins, print)
+    assert len(twins) == len(plain.sizes(Scope(system.name)))
+    for twin in twins:
+        assert not re.search(old_marks(system), twin.path + twin.file.read_text("utf-8"))
+        for old, new in zip(read_csv(twin.source), read_csv(twin.file), strict=True):
+            unit = 1000 if len(old[twin.time_column]) > 10 else 1
+            moved = int(new[twin.time_column]) - int(old[twin.time_column])
+            assert moved == disguise.weeks * WEEK * unit
+            if old.get("kpi_name") not in {"container_start_time_seconds", "container_last_seen"}:
+                assert [old[name] for name in twin.numbers] == [new[name] for name in twin.numbers]
+            if old.get("cmdb_id") in disguise.names:
+                assert new["cmdb_id"] == disguise.names[old["cmdb_id"]]
+
+
+def test_an_untidy_file_keeps_its_values_and_is_written_once(tmp_path):
+    source, said = tmp_path / "in.csv", []
+    source.write_bytes(
+        b"\xef\xbb\xbftime,kpi,value,note\r\n"
+        b'1614834004.50,cpu,1614834004,"Tomcat01, ""hot""\nagain"\r\n'
+        b"1614834004000,start_time_seconds,1614000000.0,\r\n"
+        b"too,few\r\n"
+        b",cpu,n/a,Tomcat01\r\n"
+    )
+    columns = ("time", ["value"], ["kpi", "value"])
+    twin = Twin(str(source), str(tmp_path / "out"), "a.csv", "2021_03_04", NAMES, -10, *columns)
+    write_twins([twin, twin], said.append)
+    with twin.file.open(encoding="utf-8", newline="") as file:
+        assert list(csv.reader(file)) == [
+            ["time", "kpi", "value", "note"],
+            ["1608786004.50", "cpu", "1614834004", 'Tomcat73, "hot"\nagain'],
+            ["1608786004000", "start_time_seconds", "1607952000.0", ""],
+            ["", "cpu", "n/a", "Tomcat73"],
+        ]
+    assert len(said) == 2
+    assert "1 row(s) do not have 4 fields" in said[1]
+    source.write_text("time,kpi,value,note\n", encoding="utf-8")
+    write_twins([twin], said.append)
+    assert twin.file.read_text("utf-8") == "time,kpi,value,note\n"
+    source.write_text("time;kpi;value;note\n", encoding="utf-8")
+    with pytest.raises(OpenRCAError, match="separated by commas"):
+        write_twins([twin], said.append)
+
+
+@pytest.mark.slow
+def test_the_detector_scores_the_same_in_disguise(generated):
+    def scores(**arguments):
+        task = openrca(data_dir=str(generated), sandbox="local", telemetry="day", **arguments)
+        log = run(task, solver=detector(), sample_id=["telecom-001", "market-1-002"])
+        return {sample.id: score_of(sample).value["score"] for sample in log.samples}
+
+    assert scores(disguise=2) == {"telecom-001": 1, "market-1-002": 1}
+
+
+@pytest.mark.usefixtures("instant_kernel")
+def test_a_run_records_its_disguise_and_a_plain_one_nothing_of_it(generated):
+    def guessed(**arguments):
+        task = bank(data_dir=str(generated), sandbox="local", telemetry="none", **arguments)
+        return run(task, solver=guess("prior"))
+
+    plain, disguised = guessed(), guessed(disguise=0)
+    assert "disguise" not in str([plain.eval.metadata, plain.eval.task_args_passed, plain.plan])
+    assert disguised.eval.metadata["openrca"]["protocol"]["disguise"] == 0
+    assert "disguised" in disguised.eval.tags
+    for old, new in zip(plain.samples, disguised.samples, strict=True):
+        assert (old.id, old.metadata["split"]) == (new.id, new.metadata["split"])
+        assert not re.search(old_marks(BANK), str([message.text for message in new.messages]))
+    assert "answered disguised cases" in refusal("export", disguised.location, "-o", "out")
+    with pytest.raises(OpenRCAError, match="disguise must be a whole number"):
+        guessed(disguise="yes")
+
+
+@pytest.mark.slow
+def test_an_episode_is_disguised_and_sees_no_twin_of_a_deleted_file(data):
+    results_support.openrca("pull", "--data-dir", data, "--systems", "Bank", "--disguise", 5)
+    first, last = sorted(data.glob("Bank/telemetry/*"))
+    shutil.rmtree(last)
+    case = next(case for case in cases_of(data, "Bank") if case.day == first.name)
+    twin = Disguise.draw(BANK.description, 5).case(case)
+
+    async def play():
+        opened = Environment(data_dir=data, systems="Bank", sandbox="local", warm=0, disguise=5)
+        async with opened, opened.episode(case.id) as episode:
+            listing = await episode.call("bash", command="readlink $DATA_DIR/*/*/*/*/*")
+            return listing, episode.grade(right_answer(twin.question.scoring_points)).score
+
+    listing, score = asyncio.run(play())
+    mounted = Path(listing.splitlines()[0]).parents[2]
+    assert ([day.name for day in mounted.iterdir()], score) == ([twin.day], 1)
+
+
+@pytest.mark.docker
+def test_an_empty_cache_is_pulled_and_disguised_before_the_sandbox_starts(hub):
+    printed = command(
+        *("inspect", "eval", "openrca_inspect/bank", "--model", "none", "--limit", 1),
+        *("--solver", "openrca_inspect/detector", "-T", "disguise=4", "-T", "telemetry=day"),
+    ).stdout
+    ((sample,),) = (log.samples for log in logs())
+    assert score_of(sample).value["score"] == 1
+    assert f"Disguising Bank/telemetry/{sample.metadata['day']}/" in printed
+    assert len(list(Path("cache").glob("Bank/telemetry/*"))) == 1
+
+
+@pytest.mark.docker
+@pytest.mark.reference
+def test_nothing_of_the_real_case_is_left_for_a_model_to_recite(reference):
+    data = reference / "dataset"
+    (case,) = (case for case in cases_of(data, "Bank") if case.id == "bank-046")
+    task = bank(data_dir=str(data), disguise=7, toolkit=True)
+    # The last is a Unix time within two days of the case.
+    marks = rf"{old_marks(BANK)}|\b161(4[6-9]|50)[0-9]{{5}}(000)?,"
+    readable = "$DATA_DIR /opt/openrca /proc/self/mountinfo /proc/self/environ"
+    steps = [
+        sh(f"grep -rilsE '{marks}' {readable}; find $DATA_DIR -type f | wc -l"),
+        sh("cat /proc/self/mountinfo; find $DATA_DIR /opt/openrca/columnar"),
+        py("for t in tables().table: sql(f'FROM {t}').to_csv(f'/tmp/{t}.csv')\ntables()"),
+        sh(f"grep -ilE '{marks}' /tmp/*.csv; cat /tmp/*.csv | wc -l"),
+        right_answer(case.question.scoring_points),
+    ]
+    (sample,) = run(task, scripted(*steps), sample_id=case.id).samples
+    found, mounts, _, loaded = results(sample)
+    assert found.strip() == "3"
+    assert int(loaded) > 50_000
+    assert str(data) not in mounts
+    told = [message.text for message in sample.messages if message.role != "assistant"]
+    assert not re.search(old_marks(BANK), "".join(told), re.IGNORECASE)
+    assert score_of(sample).value["score"] == 0
+
+    (sample,) = run(task, solver=detector(), sample_id=case.id).samples
+    assert score_of(sample).value["score"] == 1
