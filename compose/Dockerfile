@@ -12,6 +12,12 @@ RUN $INSTALL --only-binary=:all: -r /opt/openrca/requirements.txt
 COPY requirements-toolkit.txt /opt/openrca/
 RUN [ ! -s /opt/openrca/requirements-toolkit.txt ] || \
     $INSTALL --only-binary=:all: -r /opt/openrca/requirements-toolkit.txt
+# And this one unless it has the coding agents.
+COPY requirements-agents.txt /opt/openrca/
+ARG AGENTS=/usr/local/lib/coding-agents
+RUN [ ! -s /opt/openrca/requirements-agents.txt ] || { \
+    $INSTALL --only-binary=:all: --target $AGENTS -r /opt/openrca/requirements-agents.txt && \
+    ln -sf $AGENTS/claude_agent_sdk/_bundled/claude $AGENTS/codex_cli_bin/bin/codex /usr/local/bin/; }
 
 COPY openrca_inspect /opt/openrca/openrca_inspect
 COPY unlisted /opt/openrca/unlisted

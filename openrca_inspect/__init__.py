@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from openrca_inspect.agents.analyst import analyst
+    from openrca_inspect.agents.coding.solver import coding_agent
     from openrca_inspect.agents.detector import detector
     from openrca_inspect.agents.guess import guess
     from openrca_inspect.agents.investigator import investigator
+    from openrca_inspect.agents.prompted import prompted
     from openrca_inspect.agents.rca_agent import rca_agent
     from openrca_inspect.agents.submission import checked_submit
     from openrca_inspect.backends.tools import bash, list_directory, python, telemetry_tools
@@ -28,6 +30,7 @@ _MODULE_OF = {
     "bank": "tasks",
     "bash": "backends.tools",
     "checked_submit": "agents.submission",
+    "coding_agent": "agents.coding.solver",
     "custom": "tasks",
     "detector": "agents.detector",
     "diagnose": "data.incident",
@@ -38,6 +41,7 @@ _MODULE_OF = {
     "market": "tasks",
     "openrca": "tasks",
     "openrca_score": "scoring.scorer",
+    "prompted": "agents.prompted",
     "pull": "data.prefetch",
     "python": "backends.tools",
     "rca_agent": "agents.rca_agent",
@@ -53,6 +57,7 @@ __all__ = [
     "bank",
     "bash",
     "checked_submit",
+    "coding_agent",
     "custom",
     "detector",
     "diagnose",
@@ -63,6 +68,7 @@ __all__ = [
     "market",
     "openrca",
     "openrca_score",
+    "prompted",
     "pull",
     "python",
     "rca_agent",

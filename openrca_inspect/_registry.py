@@ -3,9 +3,11 @@
 import sys
 
 from openrca_inspect.agents.analyst import analyst
+from openrca_inspect.agents.coding.solver import coding_agent
 from openrca_inspect.agents.detector import detector
 from openrca_inspect.agents.guess import guess
 from openrca_inspect.agents.investigator import investigator
+from openrca_inspect.agents.prompted import prompted
 from openrca_inspect.agents.rca_agent import rca_agent
 from openrca_inspect.scoring.scorer import openrca_case, openrca_reward, openrca_score
 from openrca_inspect.tasks import bank, custom, market, openrca, telecom
@@ -17,6 +19,7 @@ if "inspect_scout" in sys.modules:
 __all__ = [
     "analyst",
     "bank",
+    "coding_agent",
     "custom",
     "detector",
     "guess",
@@ -26,6 +29,7 @@ __all__ = [
     "openrca_case",
     "openrca_reward",
     "openrca_score",
+    "prompted",
     "rca_agent",
     "telecom",
 ]

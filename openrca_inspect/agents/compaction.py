@@ -48,6 +48,12 @@ def read_threshold(given: object) -> float | None:
     return number
 
 
+def context_window() -> int:
+    """The tokens of input that the eval's model takes."""
+    info = get_model_info(get_model())
+    return (info and info.input_tokens) or _UNKNOWN_WINDOW
+
+
 class Compactor:
     """Generates from one sample's conversation, which it only reads: the log keeps all of it."""
 
@@ -90,8 +96,7 @@ class Compactor:
     def _limit(self) -> float:
         if self._threshold > 1:
             return self._threshold
-        info = get_model_info(get_model())
-        return max(MIN_TOKENS, self._threshold * ((info and info.input_tokens) or _UNKNOWN_WINDOW))
+        return max(MIN_TOKENS, self._threshold * context_window())
 
     def _size(self, messages: list[ChatMessage]) -> int:
         """Some servers report no usage, so the estimate of the whole is a floor."""

@@ -78,14 +78,18 @@ async def run_tool_loop(
             on_continue=go_on,
         )(state)
     if sample.forced_answer:
-        transcript().info(
-            f"All {sample.max_turns} turns are used, so the model is asked for its answer.",
-            source="openrca",
-        )
+        log_forced_answer(sample)
         state.messages.append(ChatMessageUser(content=read_prompt("out_of_turns")))
         state.output = await model.reply_in_words(state.messages, tools + submit_tools)
         state.messages.append(state.output.message)
     return state
+
+
+def log_forced_answer(sample: OpenRCA) -> None:
+    transcript().info(
+        f"All {sample.max_turns} turns are used, so the model is asked for its answer.",
+        source="openrca",
+    )
 
 
 def _turns(messages: list[ChatMessage]) -> int:

@@ -18,6 +18,7 @@ _MODULES = tuple(f"runtime/{part}*.py" for part in ("", "disguise/", "kernel/", 
 _FORWARDERS = ("kernel/*.py", "telemetry/service.py", "telemetry/filling.py")
 _TOOLKIT_MODULES = ("runtime/toolkit/*.py",)
 _TOOLKIT_REQUIREMENTS = "requirements-toolkit.txt"
+_AGENT_REQUIREMENTS = "requirements-agents.txt"
 # The Dockerfile lets nobody list this folder, so what is in it is found only by its name.
 _UNLISTED = "unlisted"
 
@@ -43,8 +44,8 @@ class Image:
 
 
 @cache
-def sandbox_image(base: str, toolkit: bool = False) -> Image:
-    names = ("Dockerfile", "requirements.txt", _TOOLKIT_REQUIREMENTS)
+def sandbox_image(base: str, toolkit: bool = False, coding_agents: bool = False) -> Image:
+    names = ("Dockerfile", "requirements.txt", _TOOLKIT_REQUIREMENTS, _AGENT_REQUIREMENTS)
     paths = {name: COMPOSE_FOLDER / name for name in names}
     for pattern in _MODULES + _FORWARDERS + (_TOOLKIT_MODULES if toolkit else ()):
         for path in sorted(PACKAGE.glob(pattern)):
@@ -54,6 +55,8 @@ def sandbox_image(base: str, toolkit: bool = False) -> Image:
     files |= {f"{_UNLISTED}/{_digest(_engine())}/{name}": text for name, text in _engine().items()}
     if not toolkit:
         files[_TOOLKIT_REQUIREMENTS] = ""
+    if not coding_agents:
+        files[_AGENT_REQUIREMENTS] = ""
     files["openrca_inspect/code-id"] = code_id = _digest(files)
     return Image(f"openrca-inspect-sandbox:{_digest((base, code_id))}", base, files, code_id)
 

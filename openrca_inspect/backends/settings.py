@@ -42,6 +42,7 @@ class SandboxSettings:
     cpus: float
     cell_timeout: float
     toolkit: bool
+    coding_agents: bool = False
 
 
 def default_sandboxes() -> int:

@@ -9,11 +9,12 @@ from inspect_ai.model import (
     ChatMessage,
     ContentReasoning,
     ContentText,
+    GenerateConfig,
     Model,
     ModelName,
     ModelOutput,
 )
-from inspect_ai.tool import Tool, ToolChoice
+from inspect_ai.tool import Tool, ToolChoice, ToolInfo
 from inspect_ai.util import store_as, suspend_turn_limit
 
 from openrca_inspect.agents.served.histories import TruncationWatch, sendable, without_tools
@@ -31,7 +32,7 @@ _WARNINGS = {
         "cause is the server's tool parser, which is off or made for another model"
     ),
     "prompt_truncated": (
-        "reports no more input tokens although the conversation grows, so its server is probably "
+        "reports too few input tokens for what it is sent, so its server is probably "
         "cutting the prompt in silence, and the scores are not the model's. Serve a larger "
         "context (for Ollama, set OLLAMA_CONTEXT_LENGTH)"
     ),
@@ -60,8 +61,17 @@ def overflowed(output: ModelOutput) -> bool:
 class ServedModel:
     """Each output has a message, whose text holds no reasoning. A full context is an output too."""
 
-    def __init__(self, model: Model, warned: Warned) -> None:
+    def __init__(
+        self,
+        model: Model,
+        warned: Warned,
+        config: GenerateConfig | None = None,
+        shortens_opening: bool = False,
+    ) -> None:
+        """A caller that `shortens_opening` tries again when its first request does not fit."""
         self._model = model
+        self._config = config or GenerateConfig()
+        self._shortens_opening = shortens_opening
         self._warned = warned
         self._truncation = TruncationWatch()
         self._as_written: dict[str | None, ChatMessage] = {}
@@ -70,7 +80,7 @@ class ServedModel:
     async def reply(
         self,
         messages: Sequence[ChatMessage],
-        tools: Sequence[Tool] = (),
+        tools: Sequence[Tool | ToolInfo] = (),
         tool_choice: ToolChoice | None = None,
     ) -> ModelOutput:
         """Raises `ServerFault` if the server keeps replying with nothing."""
@@ -79,7 +89,7 @@ class ServedModel:
         for seconds in RETRY_SECONDS:
             if not output.empty:
                 break
-            self._note("no_choices")
+            self.note("no_choices")
             await anyio.sleep(seconds)
             with suspend_turn_limit():
                 output = await self._generate(sent, tools, tool_choice)
@@ -89,20 +99,20 @@ class ServedModel:
                 'message at all ("choices" was empty). Look at its log, and retry the sample.'
             )
         if overflowed(output):
-            if not self._has_replied:
-                self._note("prompt_overflow")
+            if not (self._has_replied or self._shortens_opening):
+                self.note("prompt_overflow")
             return output
         self._has_replied = True
         self._set_reasoning_apart(output)
         # A request without the tools' descriptions is smaller for that.
         if tool_choice is None and self._truncation.is_cut(sent, output):
-            self._note("prompt_truncated")
+            self.note("prompt_truncated")
         if stall := stall_in(output):
-            self._note(stall)
+            self.note(stall)
         return output
 
     async def reply_in_words(
-        self, messages: Sequence[ChatMessage], tools: Sequence[Tool]
+        self, messages: Sequence[ChatMessage], tools: Sequence[Tool | ToolInfo]
     ) -> ModelOutput:
         """With tools off. Where that is refused or ignored, the history is sent without them."""
         if ModelName(self._model).api != "bedrock":
@@ -113,10 +123,13 @@ class ServedModel:
         return await self.reply(without_tools(messages), tool_choice="none")
 
     async def _generate(
-        self, sent: list[ChatMessage], tools: Sequence[Tool], tool_choice: ToolChoice | None
+        self,
+        sent: list[ChatMessage],
+        tools: Sequence[Tool | ToolInfo],
+        tool_choice: ToolChoice | None,
     ) -> ModelOutput:
         try:
-            return await self._model.generate(sent, list(tools), tool_choice)
+            return await self._model.generate(sent, list(tools), tool_choice, self._config)
         except Exception as error:
             if isinstance(error, TypeError) and "'NoneType' object is not iterable" in str(error):
                 # Some proxies send no "choices" key, which Inspect takes for granted.
@@ -146,7 +159,8 @@ class ServedModel:
         message.content = [*others, ContentReasoning(reasoning=reasoning), ContentText(text=text)]
         output.completion = text
 
-    def _note(self, event: str) -> None:
+    def note(self, event: str) -> None:
+        """Count the event in the sample's score, and warn of it once in a run."""
         sample = store_as(OpenRCA)
         sample.model_events = sample.model_events | {event: sample.model_events.get(event, 0) + 1}
         if event in _WARNINGS and (key := (str(self._model), event)) not in self._warned:

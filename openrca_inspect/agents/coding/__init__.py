@@ -1,0 +1,1 @@
+"""Claude Code and Codex CLI, run in the sandbox by inspect-swe."""

@@ -1,0 +1,54 @@
+"""Each coding agent's program, set up so that it cannot look the labels up on the web."""
+
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import NamedTuple
+
+from inspect_ai.agent import Agent
+from inspect_ai.model import GenerateFilter
+
+from openrca_inspect.runtime.errors import OpenRCAError
+
+# The kernel makes it, and it is the only place besides /var/tmp that can be written.
+_WORK_DIR = "/tmp/work"
+
+
+class Program(NamedTuple):
+    command: str
+    build: Callable[[GenerateFilter, float], Agent]
+    """From what answers its model requests, and the seconds that one command may take."""
+
+
+def require_inspect_swe() -> None:
+    if not find_spec("inspect_swe"):
+        raise OpenRCAError(
+            "coding_agent needs inspect-swe. Run: pip install 'openrca-inspect[coding-agents]'"
+        )
+
+
+def _claude_code(answer: GenerateFilter, seconds: float) -> Agent:
+    from inspect_swe import claude_code
+
+    milliseconds = str(round(seconds * 1000))
+    return claude_code(
+        version="sandbox",
+        cwd=_WORK_DIR,
+        filter=answer,
+        disallowed_tools=["WebSearch", "WebFetch"],
+        # A refusal is an outcome, as for every other solver.
+        retry_refusals=None,
+        env={"BASH_DEFAULT_TIMEOUT_MS": milliseconds, "BASH_MAX_TIMEOUT_MS": milliseconds},
+    )
+
+
+def _codex_cli(answer: GenerateFilter, seconds: float) -> Agent:
+    """It stops no command: the model polls one that is still running."""
+    from inspect_swe import codex_cli
+
+    return codex_cli(version="sandbox", cwd=_WORK_DIR, filter=answer, web_search="disabled")
+
+
+PROGRAMS = {
+    "claude_code": Program("claude", _claude_code),
+    "codex_cli": Program("codex", _codex_cli),
+}

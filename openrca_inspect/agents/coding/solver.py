@@ -1,0 +1,88 @@
+"""A coding agent with its own prompt and tools, in the same sandbox as every other solver."""
+
+from inspect_ai.agent import AgentState
+from inspect_ai.model import ChatMessageSystem, ChatMessageUser
+from inspect_ai.solver import Generate, Solver, TaskState, solver
+from inspect_ai.util import sandbox
+
+from openrca_inspect.agents.briefing import current_prompt_parts
+from openrca_inspect.agents.coding.programs import PROGRAMS, Program, require_inspect_swe
+from openrca_inspect.agents.coding.requests import Requests
+from openrca_inspect.agents.prompting import fill, read_prompt
+from openrca_inspect.agents.served.model import Warned
+from openrca_inspect.agents.served.stalls import stall_in
+from openrca_inspect.agents.tool_loop import GO_ON
+from openrca_inspect.backends.calls import call_kernel
+from openrca_inspect.backends.registry import UNISOLATED
+from openrca_inspect.runtime.errors import OpenRCAError
+from openrca_inspect.sample_store import OpenRCA
+from openrca_inspect.switches import parse_choice
+
+
+@solver
+def coding_agent(agent: str = "claude_code") -> Solver:
+    """Run a coding agent on the eval's model, with web search off. Its last message is the answer.
+
+    The task needs `-T coding_agents=true`, which puts the programs in the image. After the task's
+    `max_turns` requests to the model, it is asked for its answer.
+
+    Args:
+        agent: `claude_code` or `codex_cli`.
+    """
+    program = PROGRAMS[parse_choice("agent", agent, list(PROGRAMS))]
+    require_inspect_swe()
+    warned: Warned = set()
+
+    async def solve(state: TaskState, generate: Generate) -> TaskState:
+        prompt = ChatMessageSystem(content=_system_prompt(state.store_as(OpenRCA)))
+        sample, state.tools = state.store_as(OpenRCA), []
+        state.metadata["agent_version"] = await _version(program, sample)
+        given = [message for message in state.messages if message.role != "system"]
+        conversation, requests = AgentState(messages=[prompt, *given]), Requests(sample, warned)
+        run = program.build(requests.answer, sample.cell_timeout)
+        try:
+            with requests.scope:
+                conversation = await run(conversation)
+                while not sample.forced_answer and (stall := stall_in(conversation.output)):
+                    # inspect-swe would hand the program its own system prompt as ours.
+                    said = [
+                        message for message in conversation.messages if message.role != "system"
+                    ]
+                    conversation.messages = [prompt, *said, ChatMessageUser(content=GO_ON[stall])]
+                    conversation = await run(conversation)
+        finally:
+            # A limit ends the agent with an exception, and the log must still hold the turns.
+            state.output, state.messages = conversation.output, conversation.messages
+        if requests.error:
+            raise requests.error
+        if requests.overflow:
+            messages, state.output = requests.overflow
+            state.messages = [*messages, state.output.message]
+        # The kernel reports kills for memory after a call, and fails if they were the machine's.
+        await call_kernel("bash", "true")
+        return state
+
+    return solve
+
+
+def _system_prompt(sample: OpenRCA) -> str:
+    parts = current_prompt_parts()
+    if sample.telemetry != "none":
+        parts["telemetry"] = fill(read_prompt("coding_agent/telemetry"), parts)
+    return fill(sample.own_prompt or read_prompt("system"), parts)
+
+
+async def _version(program: Program, sample: OpenRCA) -> str:
+    """What the program says of itself, once it is known that it may and can run here."""
+    if sample.backend in UNISOLATED:
+        raise OpenRCAError(
+            f"coding_agent does not run with sandbox={sample.backend}, where it would have your "
+            "files, the network and the labels. Use -T sandbox=docker -T coding_agents=true."
+        )
+    result = await sandbox().exec(["bash", "-c", '"$0" --version', program.command], timeout=120)
+    if not result.success:
+        raise OpenRCAError(
+            f"The sandbox cannot run `{program.command}` ({result.stderr.strip()[:500]}). Add "
+            "-T coding_agents=true, or name a docker_image that has it on PATH."
+        )
+    return result.stdout.strip()
