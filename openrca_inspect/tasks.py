@@ -40,7 +40,6 @@ def openrca(**arguments: Unpack[Arguments]) -> Task:
         k8s_runtime_class: The pods' runtime class, such as `gvisor`, if not the cluster's default.
         pilot: Only N cases that stand for those chosen, for `openrca estimate` to project.
         disguise: A seed for other names and dates, so that no answer can be known by heart.
-        coding_agents: Put Claude Code and Codex CLI in the Docker image, for `coding_agent`.
     """
     return build_task(None, arguments)
 

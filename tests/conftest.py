@@ -70,6 +70,8 @@ def _own_folders(tmp_path_factory):
             patch.setenv(name, str(home / name.lower()))
         patch.setenv("INSPECT_DISPLAY", "plain")
         patch.setenv("COLUMNS", "400")
+        # The image of a plain install, though the tests have inspect-swe.
+        patch.setenv("OPENRCA_CODING_AGENTS", "false")
         yield
 
 
@@ -100,7 +102,7 @@ def generated(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def image():
+def image(_own_folders):
     """The name of the plain sandbox image, once the engine has it."""
     from openrca_inspect.backends.docker.engine import build_image, has_image
     from openrca_inspect.backends.image import sandbox_image

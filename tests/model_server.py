@@ -8,6 +8,8 @@ import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from inspect_ai.model import get_model
+
 
 @dataclass
 class Said:
@@ -53,6 +55,11 @@ class ModelServer(ThreadingHTTPServer):
 
     def handle_error(self, request, client_address):
         """Clients are killed on purpose."""
+
+
+def served():
+    """A client of the `model_server` fixture. A remembered one would call an earlier test's."""
+    return get_model("openai-api/openai/scripted", strict_tools=False, memoize=False)
 
 
 def question_of(request):

@@ -12,7 +12,7 @@ from openrca_inspect.evidence.excerpts import take
 from openrca_inspect.evidence.plan import Plan
 from openrca_inspect.systems.description import select_systems
 from tests.agent_support import first_answer, first_sample, in_turn, stopped
-from tests.model_server import OVERFLOW, Said
+from tests.model_server import OVERFLOW, Said, served
 from tests.support import cases_of, right_answer, run, score_of, scripted
 
 (BANK,) = select_systems("Bank")
@@ -104,7 +104,7 @@ def test_each_variant_makes_one_call_on_the_real_case(
     model_server.script = lambda request: right_answer(question.scoring_points)
     task = bank(data_dir=str(reference / "dataset"), sandbox="local")
     solver = prompted(sampling, reasoning)
-    (sample,) = run(task, "openai-api/openai/m", solver=solver, sample_id="bank-046").samples
+    (sample,) = run(task, served(), solver=solver, sample_id="bank-046").samples
     (request,) = model_server.requests
     shown = request["messages"][-1]["content"]
     assert (score_of(sample).value["strict"], score_of(sample).metadata["model_events"]) == (1, {})
@@ -112,7 +112,7 @@ def test_each_variant_makes_one_call_on_the_real_case(
     assert shown.startswith(question.instruction)
     assert ("step by step" in shown) == (reasoning == "cot")
     assert ("## metric_app" in shown) == (sampling == "balanced")
-    assert sampling == "balanced" or re.search(r"(?m)^MG02,\S+JVM_CPULoad,", shown)
+    assert sampling == "balanced" or re.search(r"(?m)^MG02,[^,]+JVM_CPULoad,", shown)
 
 
 @pytest.mark.slow
@@ -154,7 +154,7 @@ def test_the_log_says_how_much_was_cut_to_the_budget(generated):
 def test_a_prompt_that_is_refused_as_too_long_is_halved(generated, model_server):
     answer = first_answer(generated)
     model_server.script = lambda request: OVERFLOW if len(str(request)) > 9000 else answer
-    sample = first_sample(generated, prompted(), "openai-api/openai/m", turn_limit=1)
+    sample = first_sample(generated, prompted(), served(), turn_limit=1)
     assert score_of(sample).value["strict"] == 1
     assert score_of(sample).metadata["model_events"] == {"sample_cut": 1}
     assert sample.metadata["excerpt"]["refusals"] == len(model_server.requests) - 1 > 0
@@ -169,7 +169,7 @@ def test_a_context_too_small_for_the_question_is_an_overflow(generated):
 
 def test_a_server_that_cuts_the_prompt_in_silence_is_noticed(generated, model_server):
     model_server.script = lambda request: Said("Unsure.", input_tokens=2048)
-    sample = first_sample(generated, prompted("oracle"), "openai-api/openai/m")
+    sample = first_sample(generated, prompted("oracle"), served())
     assert score_of(sample).metadata["model_events"] == {"prompt_truncated": 1}
 
 

@@ -13,8 +13,7 @@ from openrca_inspect.runtime.protocol import CLIENT
 class ContainerBackend(Backend):
     @property
     def image(self) -> Image:
-        settings = self.settings
-        return sandbox_image(settings.base_image, settings.toolkit, settings.coding_agents)
+        return sandbox_image(self.settings.base_image, self.settings.toolkit)
 
     @property
     def image_name(self) -> str:

@@ -1,12 +1,15 @@
 """The sandbox image: its build context, and a name that changes when its contents do."""
 
 import hashlib
+import os
 from dataclasses import dataclass
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 from openrca_inspect.data.source import own_folder
 from openrca_inspect.runtime.files import write_atomically
+from openrca_inspect.switches import parse_switch
 
 PACKAGE = Path(__file__).parent.parent
 # A wheel holds compose/ inside the package, and a checkout beside it.
@@ -19,6 +22,7 @@ _FORWARDERS = ("kernel/*.py", "telemetry/service.py", "telemetry/filling.py")
 _TOOLKIT_MODULES = ("runtime/toolkit/*.py",)
 _TOOLKIT_REQUIREMENTS = "requirements-toolkit.txt"
 _AGENT_REQUIREMENTS = "requirements-agents.txt"
+AGENTS_VARIABLE = "OPENRCA_CODING_AGENTS"
 # The Dockerfile lets nobody list this folder, so what is in it is found only by its name.
 _UNLISTED = "unlisted"
 
@@ -43,8 +47,14 @@ class Image:
         return context
 
 
+def sandbox_image(base: str, toolkit: bool = False) -> Image:
+    """A task is not told its solver, so the coding agents come with the extra that runs them."""
+    wanted = os.environ.get(AGENTS_VARIABLE) or find_spec("inspect_swe") is not None
+    return _image(base, toolkit, parse_switch(AGENTS_VARIABLE, wanted))
+
+
 @cache
-def sandbox_image(base: str, toolkit: bool = False, coding_agents: bool = False) -> Image:
+def _image(base: str, toolkit: bool, coding_agents: bool) -> Image:
     names = ("Dockerfile", "requirements.txt", _TOOLKIT_REQUIREMENTS, _AGENT_REQUIREMENTS)
     paths = {name: COMPOSE_FOLDER / name for name in names}
     for pattern in _MODULES + _FORWARDERS + (_TOOLKIT_MODULES if toolkit else ()):

@@ -42,7 +42,6 @@ class SandboxSettings:
     cpus: float
     cell_timeout: float
     toolkit: bool
-    coding_agents: bool = False
 
 
 def default_sandboxes() -> int:

@@ -54,7 +54,6 @@ class _Cloudbed(TypedDict, total=False):
 class _Variants(TypedDict, total=False):
     pilot: Annotated[int | None, None]
     disguise: Annotated[int | None, None]
-    coding_agents: Annotated[bool, False]
 
 
 class CustomArguments(_Protocol, _PromptAndCluster, _Variants):

@@ -90,7 +90,6 @@ def read_options(family: str | None, given: Mapping[str, Any]) -> Options:
         cpus=parse_positive("cpus", given["cpus"]),
         cell_timeout=parse_positive("cell_timeout", given["cell_timeout"], unit="s"),
         toolkit=toolkit,
-        coding_agents=parse_switch("coding_agents", given["coding_agents"]),
     )
     return Options(
         systems=systems,

@@ -4,6 +4,9 @@ Left to Inspect's bridge, a server's fault would go to the agent, which may repo
 message. That would be scored as the model's answer.
 """
 
+from itertools import takewhile
+from typing import NoReturn
+
 import anyio
 from inspect_ai.model import ChatMessage, ChatMessageUser, GenerateConfig, Model, ModelOutput
 from inspect_ai.tool import ToolChoice, ToolInfo
@@ -13,18 +16,23 @@ from openrca_inspect.agents.served.model import ServedModel, Warned, overflowed
 from openrca_inspect.agents.tool_loop import log_forced_answer
 from openrca_inspect.sample_store import OpenRCA
 
+# The agent and its subagents each get one. The model's own code could ask for any number.
+_MOST_FORCED_ANSWERS = 20
+
+_Opening = tuple[str, ...]
+
 
 class Requests:
     """Those of one sample. Each is a turn, whether the agent or a subagent makes it."""
 
     def __init__(self, sample: OpenRCA, warned: Warned) -> None:
         self.scope = anyio.CancelScope()
-        """The agent runs in it, and is stopped when one of the next two is set."""
+        """The agent runs in it, and is stopped by an error, a full context or its last turn."""
         self.error: Exception | None = None
         self.overflow: tuple[list[ChatMessage], ModelOutput] | None = None
-        self.turns = 0
-        self._sample, self._warned = sample, warned
-        self._conversations: dict[tuple[str, int, str], ServedModel] = {}
+        self._sample, self._warned, self._turns = sample, warned, 0
+        self._conversations: dict[tuple[_Opening, int, str], ServedModel] = {}
+        self._forced: set[_Opening] = set()
 
     async def answer(
         self,
@@ -35,25 +43,29 @@ class Requests:
         config: GenerateConfig,
     ) -> ModelOutput:
         # Sizes can be compared only within a conversation, and a subagent has its own.
-        opening = next((message.text for message in messages if message.role == "user"), "")
+        opening = _opening(messages)
         served = self._conversations.setdefault(
             (opening, len(tools), config.model_dump_json()),
             ServedModel(model, self._warned, config),
         )
-        self.turns += 1
+        self._turns += 1
         try:
-            if self.turns > self._sample.max_turns:
+            if self._turns <= self._sample.max_turns:
+                # `ServedModel` watches for a cut prompt only where the choice is left out.
+                choice = None if tool_choice == "auto" else tool_choice
+                output = await served.reply(messages, tools, choice)
+            elif opening not in self._forced and len(self._forced) < _MOST_FORCED_ANSWERS:
+                self._forced.add(opening)
                 output = await self._force_answer(served, messages, tools)
             else:
-                output = await served.reply(messages, tools, _unless_auto(tool_choice))
-            if not overflowed(output):
-                return output
-            self.overflow = messages, output
+                await self._stop_agent()
         except Exception as error:
             self.error = self.error or error
-        self.scope.cancel()
-        await anyio.sleep_forever()
-        raise AssertionError("The bridge ends with the agent.")
+            await self._stop_agent()
+        if overflowed(output):
+            self.overflow = messages, output
+            await self._stop_agent()
+        return output
 
     async def _force_answer(
         self, served: ServedModel, messages: list[ChatMessage], tools: list[ToolInfo]
@@ -69,7 +81,12 @@ class Requests:
             output.choices[0].stop_reason = "stop"
         return output
 
+    async def _stop_agent(self) -> NoReturn:
+        self.scope.cancel()
+        await anyio.sleep_forever()
+        raise AssertionError("The bridge ends with the agent.")
 
-def _unless_auto(tool_choice: ToolChoice | None) -> ToolChoice | None:
-    """The same request, in the form in which `ServedModel` watches for a cut prompt."""
-    return None if tool_choice == "auto" else tool_choice
+
+def _opening(messages: list[ChatMessage]) -> _Opening:
+    before_reply = takewhile(lambda message: message.role != "assistant", messages)
+    return tuple(message.text for message in before_reply if message.role == "user")

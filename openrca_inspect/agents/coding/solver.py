@@ -13,6 +13,7 @@ from openrca_inspect.agents.served.model import Warned
 from openrca_inspect.agents.served.stalls import stall_in
 from openrca_inspect.agents.tool_loop import GO_ON
 from openrca_inspect.backends.calls import call_kernel
+from openrca_inspect.backends.image import AGENTS_VARIABLE
 from openrca_inspect.backends.registry import UNISOLATED
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.sample_store import OpenRCA
@@ -23,7 +24,7 @@ from openrca_inspect.switches import parse_choice
 def coding_agent(agent: str = "claude_code") -> Solver:
     """Run a coding agent on the eval's model, with web search off. Its last message is the answer.
 
-    The task needs `-T coding_agents=true`, which puts the programs in the image. After the task's
+    It needs the extra `coding-agents`, with which the image holds the programs. After the task's
     `max_turns` requests to the model, it is asked for its answer.
 
     Args:
@@ -77,12 +78,12 @@ async def _version(program: Program, sample: OpenRCA) -> str:
     if sample.backend in UNISOLATED:
         raise OpenRCAError(
             f"coding_agent does not run with sandbox={sample.backend}, where it would have your "
-            "files, the network and the labels. Use -T sandbox=docker -T coding_agents=true."
+            "files, the network and the labels. Use -T sandbox=docker."
         )
     result = await sandbox().exec(["bash", "-c", '"$0" --version', program.command], timeout=120)
     if not result.success:
         raise OpenRCAError(
-            f"The sandbox cannot run `{program.command}` ({result.stderr.strip()[:500]}). Add "
-            "-T coding_agents=true, or name a docker_image that has it on PATH."
+            f"The sandbox cannot run `{program.command}` ({result.stderr.strip()[:500]}). Build the "
+            f"image with {AGENTS_VARIABLE}=true, or name a docker_image that has it on PATH."
         )
     return result.stdout.strip()

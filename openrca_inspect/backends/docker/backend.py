@@ -32,8 +32,6 @@ logger = logging.getLogger(__name__)
 
 
 class Docker(ContainerBackend):
-    own_arguments = ("coding_agents",)
-
     @staticmethod
     def pulls_for_itself() -> bool:
         # Under Docker Desktop and rootless Docker, a container's loopback is not the host's.
