@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
+from inspect_ai.model import ChatMessageUser
 
-from openrca_inspect import OpenRCAError, bank, detector, guess, openrca
+from openrca_inspect import OpenRCAError, bank, detector, grade, guess, openrca
 from openrca_inspect.data.disguise.cases import Disguise
 from openrca_inspect.data.disguise.source import disguised_source
 from openrca_inspect.data.source import DATASET, REVISION, open_source
@@ -128,6 +129,18 @@ def test_every_real_case_keeps_its_id_and_can_be_traced_back(reference):
             assert back.question.scoring_points == case.question.scoring_points
 
 
+@pytest.mark.reference
+def test_a_public_label_solves_its_twin_only_where_it_is_all_reasons(reference):
+    solved = []
+    for system in all_systems():
+        disguise = Disguise.draw(system.description, 3)
+        for case in cases_of(reference / "dataset", system.name):
+            recited = right_answer(case.question.scoring_points)
+            if grade(recited, disguise.case(case).question.scoring_points).score == 1:
+                solved.append(case.question.task_index)
+    assert solved == ["task_2"] * 49
+
+
 @pytest.mark.parametrize("system", [BANK, TELECOM, MARKET], ids=lambda system: system.name)
 def test_only_names_and_dates_change_in_the_files(generated, system):
     plain = open_source(generated, [system], DATASET, REVISION)
@@ -243,14 +256,22 @@ def test_nothing_of_the_real_case_is_left_for_a_model_to_recite(reference):
     task = bank(data_dir=str(data), disguise=7, toolkit=True)
     # The last is a Unix time within two days of the case.
     marks = rf"{old_marks(BANK)}|\b161(4[6-9]|50)[0-9]{{5}}(000)?,"
+    public_label = right_answer(case.question.scoring_points)
+
+    def recite(messages):
+        """This case asks only for the reason, which keeps its name. So it must not be known."""
+        told = "".join(message.text for message in messages if message.role != "assistant")
+        return public_label if re.search("March 4, 2021|2021.03.04|MG02", told) else "No idea."
+
     readable = "$DATA_DIR /opt/openrca /proc/self/mountinfo /proc/self/environ"
     steps = [
         sh(f"grep -rilsE '{marks}' {readable}; find $DATA_DIR -type f | wc -l"),
         sh("cat /proc/self/mountinfo; find $DATA_DIR /opt/openrca/columnar"),
         py("for t in tables().table: sql(f'FROM {t}').to_csv(f'/tmp/{t}.csv')\ntables()"),
         sh(f"grep -ilE '{marks}' /tmp/*.csv; cat /tmp/*.csv | wc -l"),
-        right_answer(case.question.scoring_points),
+        recite,
     ]
+    assert recite([ChatMessageUser(content=case.question.instruction)]) == public_label
     (sample,) = run(task, scripted(*steps), sample_id=case.id).samples
     found, mounts, _, loaded = results(sample)
     assert found.strip() == "3"

@@ -3,6 +3,7 @@
 import csv
 import re
 from datetime import datetime
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +11,10 @@ from openrca_inspect import OpenRCAError, bank, openrca, prompted
 from openrca_inspect.agents import excerpt_text
 from openrca_inspect.evidence.excerpts import take
 from openrca_inspect.evidence.plan import Plan
+from openrca_inspect.results.reading.inputs import read_runs
+from openrca_inspect.results.reading.prediction_files import Leniency
+from openrca_inspect.results.statistics import published
+from openrca_inspect.results.statistics.published import published_beside
 from openrca_inspect.systems.description import select_systems
 from tests.agent_support import first_answer, first_sample, in_turn, stopped
 from tests.model_server import OVERFLOW, Said, served
@@ -104,8 +109,8 @@ def test_each_variant_makes_one_call_on_the_real_case(
     model_server.script = lambda request: right_answer(question.scoring_points)
     task = bank(data_dir=str(reference / "dataset"), sandbox="local")
     solver = prompted(sampling, reasoning)
-    (sample,) = run(task, served(), solver=solver, sample_id="bank-046").samples
-    (request,) = model_server.requests
+    log = run(task, served(), solver=solver, sample_id="bank-046")
+    (sample,), (request,) = log.samples, model_server.requests
     shown = request["messages"][-1]["content"]
     assert (score_of(sample).value["strict"], score_of(sample).metadata["model_events"]) == (1, {})
     assert not request.get("tools")
@@ -113,6 +118,14 @@ def test_each_variant_makes_one_call_on_the_real_case(
     assert ("step by step" in shown) == (reasoning == "cot")
     assert ("## metric_app" in shown) == (sampling == "balanced")
     assert sampling == "balanced" or re.search(r"(?m)^MG02,[^,]+JVM_CPULoad,", shown)
+
+    (logged,) = read_runs([Path(log.location)], None, Leniency(), [])
+    notes, figure = [], {"oracle": "7.16%", "balanced": "6.27%"}[sampling]
+    assert published_beside([logged], notes) == []
+    assert f"{sampling} sampling, the paper gives {figure} for Gemini 1.5 Pro" in notes[0]
+    monkeypatch.setattr(published, "is_whole_benchmark", lambda run: True)
+    beside = published_beside([logged], notes)
+    assert (len(beside), len(notes), f"{beside[7].strict:.2%}") == (10, 1, figure)
 
 
 @pytest.mark.slow
@@ -127,7 +140,7 @@ def test_every_system_gives_the_same_sample_with_the_toolkit(data):
     assert plain == prompts(toolkit=True)
     for text in plain:
         traces = re.search(r"(?s)## trace_span.*?csv\n(.*?)\n```", text)[1].split("\n\n")
-        assert len({trace[:5] for trace in traces}) == len(traces) > 3
+        assert len({re.search(r"(\d\d:\d\d):", trace)[1] for trace in traces}) == len(traces) > 3
         assert max(trace.count("\n") for trace in traces) > 1
 
 

@@ -1,10 +1,12 @@
 """The paper's prompting baselines: one model call on a sample of the half hour."""
 
+from contextlib import nullcontext
 from datetime import datetime
 
 from inspect_ai.log import transcript
 from inspect_ai.model import ChatMessageSystem, get_model
 from inspect_ai.solver import Generate, Solver, TaskState, solver
+from inspect_ai.util import suspend_turn_limit
 
 from openrca_inspect.agents import excerpt_text
 from openrca_inspect.agents.briefing import current_prompt_parts, current_system
@@ -79,7 +81,9 @@ def prompted(
                     for part, full in zip(shown, whole, strict=True)
                 },
             }
-            state.output = await model.reply(state.messages)
+            # Inspect counts a refused request as a turn, though the model never saw it.
+            with suspend_turn_limit() if refusals else nullcontext():
+                state.output = await model.reply(state.messages)
             if not (overflowed(state.output) and text):
                 break
             room, refusals = size // 2, refusals + 1

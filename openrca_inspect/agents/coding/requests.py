@@ -33,6 +33,7 @@ class Requests:
         self._sample, self._warned, self._turns = sample, warned, 0
         self._conversations: dict[tuple[_Opening, int, str], ServedModel] = {}
         self._forced: set[_Opening] = set()
+        self._last_requests: dict[str | None, ChatMessage] = {}
 
     async def answer(
         self,
@@ -67,6 +68,11 @@ class Requests:
             await self._stop_agent()
         return output
 
+    def as_sent(self, messages: list[ChatMessage]) -> list[ChatMessage]:
+        """The bridge's messages lack the request for the answer, which the agent never saw."""
+        request = messages and self._last_requests.get(messages[-1].id)
+        return [*messages[:-1], request, messages[-1]] if request else messages
+
     async def _force_answer(
         self, served: ServedModel, messages: list[ChatMessage], tools: list[ToolInfo]
     ) -> ModelOutput:
@@ -76,6 +82,7 @@ class Requests:
         self._sample.forced_answer = True
         request = ChatMessageUser(content=read_prompt("out_of_turns"))
         output = await served.reply_in_words([*messages, request], tools)
+        self._last_requests[output.message.id] = request
         output.message.tool_calls = None
         if output.stop_reason == "tool_calls":
             output.choices[0].stop_reason = "stop"

@@ -53,7 +53,8 @@ def coding_agent(agent: str = "claude_code") -> Solver:
                     conversation = await run(conversation)
         finally:
             # A limit ends the agent with an exception, and the log must still hold the turns.
-            state.output, state.messages = conversation.output, conversation.messages
+            state.output = conversation.output
+            state.messages = requests.as_sent(conversation.messages)
         if requests.error:
             raise requests.error
         if requests.overflow:
@@ -83,7 +84,7 @@ async def _version(program: Program, sample: OpenRCA) -> str:
     result = await sandbox().exec(["bash", "-c", '"$0" --version', program.command], timeout=120)
     if not result.success:
         raise OpenRCAError(
-            f"The sandbox cannot run `{program.command}` ({result.stderr.strip()[:500]}). Build the "
-            f"image with {AGENTS_VARIABLE}=true, or name a docker_image that has it on PATH."
+            f"The sandbox cannot run `{program.command}` ({result.stderr.strip()[:500]}). Build "
+            f"the image with {AGENTS_VARIABLE}=true, or name a docker_image that has it on PATH."
         )
     return result.stdout.strip()

@@ -302,12 +302,16 @@ def _epochs(runs: Sequence[RunReport]) -> Table:
 
 
 def _published(report: Report) -> Table:
-    rows = [[result.model, percent(result.strict), result.source] for result in report.published]
+    rows = [
+        [result.model, percent(result.strict), result.source, result.agent]
+        for result in report.published
+    ]
     note = (
-        "These used the authors' RCA-agent and prompts on all 335 cases. Only a run with all 335 "
+        "These used the authors' agents and prompts on all 335 cases. Only a run with all 335 "
         "can stand beside them, and another agent's score is not the same measurement."
     )
-    return Table("Published results", ["Model", "Strict accuracy", "Source"], rows, [note], (0, 2))
+    header = ["Model", "Strict accuracy", "Source", "Agent"]
+    return Table("Published results", header, rows, [note], (0, 2, 3))
 
 
 def _number(value: float | None, form: str) -> str:

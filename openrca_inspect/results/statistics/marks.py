@@ -12,10 +12,11 @@ from openrca_inspect.results.statistics.published import BENCHMARK_CASES, is_who
 from openrca_inspect.results.statistics.run_scores import strict_of_scored
 
 _UNSCORED = (("errors", "error", "sample error"), ("missing", "missing", "missing row"))
-_SERVER_EVENTS = {
+_MODEL_EVENTS = {
     "prompt_truncated": "the server seems to have cut the prompt. Give it a longer context.",
     "prompt_overflow": "the prompt alone did not fit the server's context. Give it a longer one.",
     "tool_call_as_text": "tool calls arrived as text. Check the server's tool-call parser.",
+    "sample_cut": "the sample of telemetry was cut to fit. Each log's `excerpt` says by how much.",
 }
 
 
@@ -81,7 +82,7 @@ def _faults(run: Run) -> Iterator[tuple[str, str]]:
         if tally[outcome]:
             yield code, f"Its figures count {counted(tally[outcome], noun)} as 0.{without}"
     events = Counter(event for attempt in run.all_attempts for event in attempt.usage.model_events)
-    for code, text in _SERVER_EVENTS.items():
+    for code, text in _MODEL_EVENTS.items():
         if events[code]:
             yield code, f"In {counted(events[code], 'attempt')}, {text}"
     if run.is_invalidated:

@@ -14,7 +14,11 @@ from openrca_inspect.results.statistics.findings import FindingGap, Why, explain
 from openrca_inspect.results.statistics.floor import Floor, Guesser
 from openrca_inspect.results.statistics.marks import Mark, mark_runs
 from openrca_inspect.results.statistics.memorisation import Memorisation, check_memorisation
-from openrca_inspect.results.statistics.published import PUBLISHED, Published, is_whole_benchmark
+from openrca_inspect.results.statistics.published import (
+    Published,
+    is_whole_benchmark,
+    published_beside,
+)
 from openrca_inspect.results.why.rules import RULES, Rule
 
 # Raise it when a key is removed or changes its meaning.
@@ -92,7 +96,7 @@ def build_report(
         memorisation=check_memorisation(ranked, guesser, notes),
         why_comparisons=why_comparisons,
         why_rules=RULES,
-        published=list(PUBLISHED) if any(row.whole_benchmark for row in rows) else [],
+        published=published_beside(ranked, notes),
         notes=notes,
     )
 
