@@ -138,7 +138,7 @@ def test_a_public_label_solves_its_twin_only_where_it_is_all_reasons(reference):
             recited = right_answer(case.question.scoring_points)
             if grade(recited, disguise.case(case).question.scoring_points).score == 1:
                 solved.append(case.question.task_index)
-    assert solved == ["task_2"] * 49
+    assert solved == ["task_2"] * 57
 
 
 @pytest.mark.parametrize("system", [BANK, TELECOM, MARKET], ids=lambda system: system.name)

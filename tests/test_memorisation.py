@@ -90,7 +90,7 @@ def test_one_case_shows_nothing(folder):
     disguised.attempts = dict([disguised.attempts.popitem()])
     (check,) = checks_of(with_protocol(plain, "a"), with_protocol(disguised, "b"))
     assert (check.sign, check.detectable) == (False, None)
-    assert "too few" in check.verdict
+    assert re.match(r"No clear sign .* from 100.0% to 0.0% .* too few", check.verdict)
 
 
 def test_runs_that_differ_in_more_than_the_disguise_are_no_twins(folder):

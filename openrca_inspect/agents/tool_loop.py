@@ -21,7 +21,7 @@ GO_ON: dict[Stall, str] = {
     ),
 }
 # Each costs a whole reply's tokens, and a model that runs into the limit tends to do so again.
-_CUT_OFF_IN_A_ROW = 3
+CUT_OFF_IN_A_ROW = 3
 
 
 async def run_tool_loop(
@@ -44,7 +44,7 @@ async def run_tool_loop(
     served = ServedModel(get_model(), warned)
     model = Compactor(served, compaction, state.messages) if compaction else served
     submit_tools = [checked_submit()] if submit else []
-    # Inspect's turn limit does not count a call that the server refused as too long.
+    # By the replies that are kept, so that notes and calls refused as too long cost no turn.
     last_turn = _turns(state.messages) + sample.max_turns
     cut_off = 0
 
@@ -59,7 +59,7 @@ async def run_tool_loop(
         if state.output.message.tool_calls:
             request: bool | str = True
         elif stall := stall_in(state.output):
-            request = cut_off < _CUT_OFF_IN_A_ROW and GO_ON[stall]
+            request = cut_off < CUT_OFF_IN_A_ROW and GO_ON[stall]
         elif submit and state.output.stop_reason != "content_filter":
             request = objection_to(state.output.completion)
         else:

@@ -13,7 +13,7 @@ from inspect_ai.tool import ToolChoice, ToolInfo
 
 from openrca_inspect.agents.prompting import read_prompt
 from openrca_inspect.agents.served.model import ServedModel, Warned, overflowed
-from openrca_inspect.agents.tool_loop import log_forced_answer
+from openrca_inspect.agents.tool_loop import CUT_OFF_IN_A_ROW, log_forced_answer
 from openrca_inspect.sample_store import OpenRCA
 
 # The agent and its subagents each get one. The model's own code could ask for any number.
@@ -27,10 +27,12 @@ class Requests:
 
     def __init__(self, sample: OpenRCA, warned: Warned) -> None:
         self.scope = anyio.CancelScope()
-        """The agent runs in it, and is stopped by an error, a full context or its last turn."""
+        """The agent runs in it, and is stopped by an error, an `ending` or its last turn."""
         self.error: Exception | None = None
-        self.overflow: tuple[list[ChatMessage], ModelOutput] | None = None
-        self._sample, self._warned, self._turns = sample, warned, 0
+        self.ending: tuple[list[ChatMessage], ModelOutput] | None = None
+        """A request and its reply that are an outcome, and would make the program fail."""
+        self.turns = self._cut_off = 0
+        self._sample, self._warned = sample, warned
         self._conversations: dict[tuple[_Opening, int, str], ServedModel] = {}
         self._forced: set[_Opening] = set()
         self._last_requests: dict[str | None, ChatMessage] = {}
@@ -49,9 +51,9 @@ class Requests:
             (opening, len(tools), config.model_dump_json()),
             ServedModel(model, self._warned, config),
         )
-        self._turns += 1
+        self.turns += 1
         try:
-            if self._turns <= self._sample.max_turns:
+            if self.turns <= self._sample.max_turns:
                 # `ServedModel` watches for a cut prompt only where the choice is left out.
                 choice = None if tool_choice == "auto" else tool_choice
                 output = await served.reply(messages, tools, choice)
@@ -63,8 +65,10 @@ class Requests:
         except Exception as error:
             self.error = self.error or error
             await self._stop_agent()
-        if overflowed(output):
-            self.overflow = messages, output
+        self._cut_off = self._cut_off + 1 if output.stop_reason == "max_tokens" else 0
+        is_stuck = self._cut_off >= CUT_OFF_IN_A_ROW and not output.message.tool_calls
+        if is_stuck or overflowed(output):
+            self.ending = messages, output
             await self._stop_agent()
         return output
 

@@ -1,6 +1,6 @@
 """A coding agent with its own prompt and tools, in the same sandbox as every other solver."""
 
-from inspect_ai.agent import AgentState
+from inspect_ai.agent import Agent, AgentState
 from inspect_ai.model import ChatMessageSystem, ChatMessageUser
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 from inspect_ai.util import sandbox
@@ -18,6 +18,8 @@ from openrca_inspect.backends.registry import UNISOLATED
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.sample_store import OpenRCA
 from openrca_inspect.switches import parse_choice
+
+_KILLED_BY = {"out_of_memory": "ran out of memory", "too_many_processes": "had too many processes"}
 
 
 @solver
@@ -43,28 +45,47 @@ def coding_agent(agent: str = "claude_code") -> Solver:
         run = program.build(requests.answer, sample.cell_timeout)
         try:
             with requests.scope:
-                conversation = await run(conversation)
-                while not sample.forced_answer and (stall := stall_in(conversation.output)):
+                while go_on := await _run_once(run, conversation, requests, sample):
                     # inspect-swe would hand the program its own system prompt as ours.
-                    said = [
-                        message for message in conversation.messages if message.role != "system"
-                    ]
-                    conversation.messages = [prompt, *said, ChatMessageUser(content=GO_ON[stall])]
-                    conversation = await run(conversation)
+                    said = [one for one in conversation.messages if one.role != "system"]
+                    conversation.messages = [prompt, *said, ChatMessageUser(content=go_on)]
         finally:
             # A limit ends the agent with an exception, and the log must still hold the turns.
             state.output = conversation.output
             state.messages = requests.as_sent(conversation.messages)
         if requests.error:
             raise requests.error
-        if requests.overflow:
-            messages, state.output = requests.overflow
+        if requests.ending:
+            messages, state.output = requests.ending
             state.messages = [*messages, state.output.message]
-        # The kernel reports kills for memory after a call, and fails if they were the machine's.
-        await call_kernel("bash", "true")
+        await _new_kernel_events(sample)
         return state
 
     return solve
+
+
+async def _run_once(
+    run: Agent, conversation: AgentState, requests: Requests, sample: OpenRCA
+) -> str | None:
+    """Run the program until it ends. Returns what to tell the model, unless that is the end."""
+    turns = requests.turns
+    try:
+        ended = await run(conversation)
+    except RuntimeError:
+        causes = [_KILLED_BY[one] for one in await _new_kernel_events(sample) if one in _KILLED_BY]
+        if not causes or requests.turns == turns:
+            raise
+        return f"The sandbox {causes[0]}, and your commands were killed. Use less, and go on."
+    conversation.messages, conversation.output = ended.messages, ended.output
+    stall = stall_in(conversation.output)
+    return GO_ON[stall] if stall and not sample.forced_answer else None
+
+
+async def _new_kernel_events(sample: OpenRCA) -> list[str]:
+    """The kernel reports kills only after a call, which fails if they were the machine's."""
+    before = dict(sample.kernel_events)
+    await call_kernel("bash", "true")
+    return [event for event, count in sample.kernel_events.items() if count > before.get(event, 0)]
 
 
 def _system_prompt(sample: OpenRCA) -> str:

@@ -95,7 +95,13 @@ def _check(pairs: list[tuple[Run, Run]], guesser: Guesser) -> Memorisation:
         reach = "the cases are too few for any drop to show reliably"
     else:
         reach = f"a drop of {100 * detectable:.1f} points would show about 4 times in 5"
-    found = f"A sign of memorisation: {signs[0]}" if signs else "No sign of memorisation"
+    fallen = max(twins, key=lambda pair: pair.drop.strict.value)
+    if signs:
+        found = f"A sign of memorisation: {signs[0]}"
+    elif fallen.drop.strict.value > 0:
+        found = f"No clear sign of memorisation: {_fall(fallen)}, which chance can explain"
+    else:
+        found = "No sign of memorisation"
     return Memorisation(twins[0].run, twins, bool(signs), detectable, f"{found}; {reach}.")
 
 
@@ -117,13 +123,14 @@ def _compare(plain: Run, disguised: Run, guesser: Guesser, significance: float) 
     )
 
 
+def _fall(pair: Twins) -> str:
+    where = "without telemetry, " if pair.telemetry == "none" else ""
+    return f"{where}strict accuracy falls from {pair.plain:.1%} to {pair.disguised:.1%} in disguise"
+
+
 def _signs(twins: list[Twins]) -> list[str]:
     """What the tests found, after Holm's correction for their number."""
-    tests = []
-    for pair in twins:
-        where = "without telemetry, " if pair.telemetry == "none" else ""
-        fall = f"strict accuracy falls from {pair.plain:.1%} to {pair.disguised:.1%} in disguise"
-        tests.append((pair, pair.drop, where + fall))
+    tests = [(pair, pair.drop, _fall(pair)) for pair in twins]
     # A model can also know a case by its time of day, which the disguise keeps.
     tests += [
         (

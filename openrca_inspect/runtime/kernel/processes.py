@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 # The container allows 512. The rest is kept free so that the next call can still start.
 MAX_TASKS = 384
-_FIRST_TO_GO = b"1000"
+# Inspect gives 1000 to what it runs, such as a coding agent, which is no background process.
+_FIRST_TO_GO = b"999"
 _DYING_SECONDS = 5
 
 

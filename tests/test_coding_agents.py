@@ -1,0 +1,170 @@
+"""The real Claude Code and Codex CLI in Docker, with a scripted model on loopback."""
+
+import json
+import re
+import shlex
+
+import pytest
+
+from openrca_inspect import OpenRCAError, bank, coding_agent
+from openrca_inspect.agents.prompting import read_prompt
+from openrca_inspect.agents.tool_loop import GO_ON
+from tests.agent_support import first_answer, first_sample
+from tests.model_server import OVERFLOW, Said, refusal, results_of, served
+from tests.support import cases_of, right_answer, run, score_of, scripted
+
+SHELLS = {"claude_code": ("Bash", "command"), "codex_cli": ("exec_command", "cmd")}
+BUSIEST_JVM = """
+import glob, os, pandas
+(file,) = glob.glob(os.environ["DATA_DIR"] + "/**/metric_container.csv", recursive=True)
+rows = pandas.read_csv(file).query("kpi_name.str.endswith('JVM_CPULoad')")
+print("busiest:", rows.cmdb_id[rows.value.idxmax()])
+"""
+# The model's own code can reach the bridge, and ask it for what the agent does not.
+ASK_BRIDGE_TO_SEARCH = """
+import json, os, urllib.request
+base = os.environ.get("ANTHROPIC_BASE_URL") or os.environ["OPENAI_BASE_URL"].removesuffix("/v1")
+said = [{"role": "user", "content": "Look it up."}]
+search = {"type": "web_search_20250305", "name": "web_search"}
+for path, body in (
+    ("messages", {"messages": said, "max_tokens": 9, "tools": [search]}),
+    ("responses", {"input": said, "tools": [{"type": "web_search"}]}),
+):
+    sent = json.dumps(body | {"model": "inspect"}).encode()
+    headers = {"Content-Type": "application/json"}
+    urllib.request.urlopen(urllib.request.Request(f"{base}/v1/{path}", sent, headers)).read()
+"""
+
+
+@pytest.fixture(autouse=True)
+def _image_of_the_extra(monkeypatch):
+    async def no_catalog(version):
+        """inspect-swe would ask GitHub for Codex's list of models. It has a copy of its own."""
+
+    monkeypatch.delenv("OPENRCA_CODING_AGENTS")
+    monkeypatch.setattr("inspect_swe._codex_cli.agentbinary._fetch_models_catalog", no_catalog)
+
+
+def shell(agent, line):
+    tool, argument = SHELLS[agent]
+    waits = {"yield_time_ms": 30_000} if agent == "codex_cli" else {}
+    return tool, {argument: line} | waits
+
+
+def python(code):
+    return f"python3 -c {shlex.quote(code)}"
+
+
+def sample_of(generated, agent, task=None, **options):
+    task = {"sandbox": "docker"} | (task or {})
+    return first_sample(generated, coding_agent(agent), served(), task, **options)
+
+
+@pytest.mark.docker
+@pytest.mark.reference
+@pytest.mark.parametrize("agent", SHELLS)
+def test_it_solves_the_real_case_with_no_network_and_no_search(reference, model_server, agent):
+    data = reference / "dataset"
+    (case,) = (case for case in cases_of(data, "Bank") if case.id == "bank-046")
+    isolation = "ls /sys/class/net; id -u; grep -E 'CapBnd|NoNewPrivs' /proc/self/status"
+    steps = [
+        shell(agent, f"{python(BUSIEST_JVM)}; {isolation}"),
+        shell(agent, python(ASK_BRIDGE_TO_SEARCH)),
+        '<tool_call>{"name": "shell", "arguments": {}}</tool_call>',
+        right_answer(case.question.scoring_points),
+    ]
+    model_server.script = lambda request: steps.pop(0) if request.get("tools") else "I cannot."
+    log = run(bank(data_dir=str(data)), served(), solver=coding_agent(agent), sample_id=case.id)
+    (sample,) = log.samples
+    assert not sample.error, sample.error.traceback
+    assert (score_of(sample).value["strict"], score_of(sample).metadata["outcome"]) == (
+        1,
+        "correct",
+    )
+    assert re.search(
+        r"busiest: MG02\s+lo\s+65534\s+CapBnd:\s+0+\s+NoNewPrivs:\s+1",
+        str(results_of(model_server.requests[-1])[0]),
+    )
+    asked = [json.dumps(request["messages"]) for request in model_server.requests]
+    assert sum(len(text) < 200 and "Look it up." in text for text in asked) == 2
+    assert GO_ON["tool_call_as_text"] in asked[-1]
+    assert asked[-1].count("Mysql02") == asked[0].count("Mysql02") > 0
+    for request in model_server.requests:
+        offered = [tool["function"]["name"] for tool in request.get("tools", [])]
+        assert not re.search("web|fetch|brows", str([*offered, *request]), re.IGNORECASE)
+    assert re.search(r"\d+\.\d+\.\d+", sample.metadata["agent_version"])
+
+
+@pytest.mark.docker
+@pytest.mark.parametrize("agent", SHELLS)
+def test_after_its_turns_it_is_asked_for_the_answer(generated, model_server, agent):
+    answer, request_for_it = first_answer(generated), read_prompt("out_of_turns")
+    model_server.script = lambda request: shell(agent, "true") if "tools" in request else answer
+    sample = sample_of(generated, agent, {"max_turns": 2})
+    assert (score_of(sample).value["strict"], len(model_server.requests)) == (1, 3)
+    assert score_of(sample).metadata["forced_answer"]
+    assert [message.text.strip() for message in sample.messages[-2:]] == [
+        request_for_it.strip(),
+        answer,
+    ]
+
+
+@pytest.mark.docker
+def test_a_fault_of_the_server_is_no_score(generated, model_server):
+    model_server.script = lambda request: refusal("The key has expired.")
+    sample = sample_of(generated, "claude_code")
+    assert "The key has expired." in sample.error.message
+    assert not sample.scores
+
+
+@pytest.mark.docker
+@pytest.mark.parametrize(
+    ("agent", "reply", "options", "outcome"),
+    [
+        ("claude_code", Said("The cause is", cut_off=True), {}, "cut_off"),
+        ("codex_cli", OVERFLOW, {}, "context_overflow"),
+        ("codex_cli", shell("codex_cli", "true"), {"turn_limit": 2}, "limit"),
+    ],
+)
+def test_it_ends_as_the_analyst_would(generated, model_server, agent, reply, options, outcome):
+    model_server.script = lambda request: reply
+    sample = sample_of(generated, agent, **options)
+    assert not sample.error, sample.error.traceback
+    assert score_of(sample).metadata["outcome"] == outcome
+
+
+@pytest.mark.docker
+@pytest.mark.parametrize("agent", SHELLS)
+def test_it_outlives_its_own_commands(generated, model_server, agent):
+    steps = [
+        shell(agent, python("x = [b'x' * 10**8 for _ in range(99)]") + "; sleep 1; echo alive"),
+        shell(agent, "for n in $(seq 400); do sleep 20 & done; wait"),
+        first_answer(generated),
+    ]
+    model_server.script = lambda request: steps.pop(0)
+    sample = sample_of(generated, agent, {"memory": "1g"})
+    assert not sample.error, sample.error.traceback
+    assert "alive" in str(results_of(model_server.requests[1]))
+    assert "had too many processes" in str(model_server.requests[2])
+    assert score_of(sample).value["strict"] == 1
+    assert {*score_of(sample).metadata["kernel_events"]} == {"out_of_memory", "too_many_processes"}
+
+
+def test_it_refuses_to_run_outside_a_container(generated):
+    sample = first_sample(generated, coding_agent(), scripted())
+    assert "Use -T sandbox=docker" in sample.error.message
+
+
+@pytest.mark.docker
+def test_an_image_without_the_program_names_the_fix(generated, monkeypatch):
+    monkeypatch.setenv("OPENRCA_CODING_AGENTS", "false")
+    sample = first_sample(generated, coding_agent(), scripted(), {"sandbox": "docker"})
+    assert "OPENRCA_CODING_AGENTS=true" in sample.error.message
+
+
+def test_an_unknown_agent_and_a_missing_extra_are_refused(monkeypatch):
+    with pytest.raises(OpenRCAError, match="claude_code"):
+        coding_agent("aider")
+    monkeypatch.setattr("openrca_inspect.agents.coding.programs.find_spec", lambda name: None)
+    with pytest.raises(OpenRCAError, match=r"openrca-inspect\[coding-agents\]"):
+        coding_agent()
