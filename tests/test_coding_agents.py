@@ -9,6 +9,8 @@ import pytest
 from openrca_inspect import OpenRCAError, bank, coding_agent
 from openrca_inspect.agents.prompting import read_prompt
 from openrca_inspect.agents.tool_loop import GO_ON
+from openrca_inspect.results.reading.transcripts import conduct_of
+from openrca_inspect.results.why.calls import error_of
 from tests.agent_support import first_answer, first_sample
 from tests.model_server import OVERFLOW, Said, refusal, results_of, served
 from tests.support import cases_of, right_answer, run, score_of, scripted
@@ -99,9 +101,14 @@ def test_it_solves_the_real_case_with_no_network_and_no_search(reference, model_
 @pytest.mark.parametrize("agent", SHELLS)
 def test_after_its_turns_it_is_asked_for_the_answer(generated, model_server, agent):
     answer, request_for_it = first_answer(generated), read_prompt("out_of_turns")
-    model_server.script = lambda request: shell(agent, "true") if "tools" in request else answer
-    sample = sample_of(generated, agent, {"max_turns": 2})
-    assert (score_of(sample).value["strict"], len(model_server.requests)) == (1, 3)
+    steps = [shell(agent, python("{}[1]")), shell(agent, "grep x /dev/null"), ("Absent", {})]
+    model_server.script = lambda request: steps.pop(0) if "tools" in request else answer
+    sample = sample_of(generated, agent, {"max_turns": 3})
+    assert (score_of(sample).value["strict"], len(model_server.requests)) == (1, 4)
+    conduct = conduct_of(sample.model_dump())
+    assert [error_of(step) for step in conduct.steps] == ["KeyError", None, "Bad call"]
+    assert sample.input in conduct.briefing
+    assert "Mysql02" not in conduct.briefing
     assert score_of(sample).metadata["forced_answer"]
     assert [message.text.strip() for message in sample.messages[-2:]] == [
         request_for_it.strip(),
@@ -134,8 +141,8 @@ def test_it_ends_as_the_analyst_would(generated, model_server, agent, reply, opt
 
 
 @pytest.mark.docker
-@pytest.mark.parametrize("agent", SHELLS)
-def test_it_outlives_its_own_commands(generated, model_server, agent):
+def test_it_outlives_its_own_commands(generated, model_server):
+    agent = "claude_code"
     steps = [
         shell(agent, python("x = [b'x' * 10**8 for _ in range(99)]") + "; sleep 1; echo alive"),
         shell(agent, "for n in $(seq 400); do sleep 20 & done; wait"),

@@ -16,7 +16,7 @@ _WORK_DIR = "/tmp/work"
 class Program(NamedTuple):
     command: str
     build: Callable[[GenerateFilter, float], Agent]
-    """From what answers its model requests, and the seconds that one command may take."""
+    """From what answers its model requests, and the seconds that it waits for a command."""
 
 
 def require_inspect_swe() -> None:
@@ -42,7 +42,7 @@ def _claude_code(answer: GenerateFilter, seconds: float) -> Agent:
 
 
 def _codex_cli(answer: GenerateFilter, seconds: float) -> Agent:
-    """It stops no command: the model polls one that is still running."""
+    """The model itself says how long to wait."""
     from inspect_swe import codex_cli
 
     return codex_cli(version="sandbox", cwd=_WORK_DIR, filter=answer, web_search="disabled")

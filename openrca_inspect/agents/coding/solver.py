@@ -75,7 +75,8 @@ async def _run_once(
         causes = [_KILLED_BY[one] for one in await _new_kernel_events(sample) if one in _KILLED_BY]
         if not causes or requests.turns == turns:
             raise
-        return f"The sandbox {causes[0]}, and your commands were killed. Use less, and go on."
+        cause = " and ".join(causes)
+        return f"The sandbox {cause}, so your commands were killed. Use less, and go on."
     conversation.messages, conversation.output = ended.messages, ended.output
     stall = stall_in(conversation.output)
     return GO_ON[stall] if stall and not sample.forced_answer else None

@@ -4,6 +4,7 @@ import zipfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,7 +25,7 @@ class Step(NamedTuple):
     arguments: dict[str, str]
     result: str
     refusal: str | None
-    """The kind of Inspect's tool error, if the call was not carried out."""
+    """The kind of Inspect's tool error. Claude Code gives one to a failed command too."""
     event: str | None = None
 
 
@@ -96,9 +97,12 @@ def conduct_of(sample: Json) -> Conduct:
     has_executor = any(
         (event["event"], event.get("type")) == ("span_begin", "controller") for event in events
     )
+    # Codex puts our system prompt, which names every candidate, in a user message before it.
+    opening = takewhile(lambda said: said["role"] != "assistant", messages)
+    asked = [text(said["content"]) for said in opening if said["role"] == "user"]
     return Conduct(
         steps=steps,
-        briefing=next((text(said["content"]) for said in messages if said["role"] == "user"), ""),
+        briefing="\n".join(one for one in asked if not one.startswith("# AGENTS.md")),
         words=[
             text(choice["message"]["content"])
             for reply in replies

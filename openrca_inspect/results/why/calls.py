@@ -1,10 +1,11 @@
 """Reading one tool call: whether it failed, and which kinds of telemetry it opened."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from functools import lru_cache
 
 from openrca_inspect.results.reading.transcripts import Step
+from openrca_inspect.results.why.agent_shells import Exit, exit_of, is_bad_call
 from openrca_inspect.systems.description import Table
 
 KINDS = ("metrics", "traces", "logs")
@@ -15,7 +16,8 @@ _TOOL_KINDS = {
     "show_logs": "logs",
 }
 _NOT_CODE = {"list_directory", "submit", "think"}
-_NEVER_READ = {"FileNotFoundError", "SyntaxError", "IndentationError", "TabError"}
+_NEVER_READ = {"Bad call", "Refused call", "FileNotFoundError"}
+_NEVER_READ |= {"SyntaxError", "IndentationError", "TabError"}
 
 # A log does not record whether a cell succeeded, so these follow what the kernel prints.
 _NOTES = {
@@ -31,6 +33,8 @@ _EXCEPTIONS = (
     re.compile(rf"Line \d+(?: in \S{{1,200}})?: .{{0,4000}}\n{_NAME}", re.MULTILINE),
     re.compile(r"\A(UsageError): "),
 )
+_SCRIPT_EXCEPTION = re.compile(rf'^  File ".*", line \d+.*\n(?: .*\n){{0,9}}{_NAME}', re.MULTILINE)
+_KILLED = 137
 _CLASS = re.compile(r"(?:[A-Z]+[a-z\d]+){2,}[A-Z]*|\w*(?:Error|Exception)|error")
 _EXIT_CODE = re.compile(r"^\[Exit code (\d+)\]", re.MULTILINE)
 _UNCLEAR = re.compile(r" fits .{1,400}\. Call again with one name")
@@ -42,8 +46,12 @@ _READER = re.compile(r"read_csv|\b(?:open|load|sql)\(|\b(?:head|tail|cat|awk|gre
 
 def error_of(step: Step) -> str | None:
     """The kind of error. It holds none of the message, which can quote anything."""
+    if ended := exit_of(step):
+        return _error_at_exit(ended)
+    if step.refusal == "parsing" or is_bad_call(step):
+        return "Bad call"
     if step.refusal:
-        return "Bad call" if step.refusal == "parsing" else "Refused call"
+        return "Refused call"
     if step.tool in _TOOL_KINDS:
         return "Unknown name" if _UNCLEAR.search(step.result) else None
     for name, note in _NOTES.items():
@@ -54,16 +62,28 @@ def error_of(step: Step) -> str | None:
         # That is how grep says that it found nothing.
         is_silent_one = code and code.start() == 0 and code[1] == "1"
         return "Command failed" if code and not is_silent_one else None
-    for pattern in _EXCEPTIONS:
-        if names := [name for name in pattern.findall(step.result) if _CLASS.fullmatch(name)]:
+    return _last_exception(step.result, _EXCEPTIONS)
+
+
+def _error_at_exit(ended: Exit) -> str | None:
+    if ended.code == 0 or ended == (1, ""):
+        return None
+    if ended.code == _KILLED:
+        return "Out of memory"
+    return _last_exception(ended.printed, [_SCRIPT_EXCEPTION]) or "Command failed"
+
+
+def _last_exception(printed: str, patterns: Iterable[re.Pattern[str]]) -> str | None:
+    for pattern in patterns:
+        if names := [name for name in pattern.findall(printed) if _CLASS.fullmatch(name)]:
             return str(names[-1])
     return None
 
 
-def essence(step: Step) -> tuple[str, ...]:
+def essence(step: Step) -> Hashable:
     """Equal for calls that differ only in comments and spacing, and gave the same result."""
     given = ("".join(_COMMENT.sub("", text).split()) for _, text in sorted(step.arguments.items()))
-    return step.tool, step.result, *given
+    return step.tool, exit_of(step) or step.result, *given
 
 
 def kind_of(table: Table) -> str:
@@ -74,7 +94,7 @@ def kind_of(table: Table) -> str:
 
 
 def kinds_opened(step: Step, error: str | None, tables: Iterable[Table]) -> set[str]:
-    if step.refusal or error in _NEVER_READ or step.tool in _NOT_CODE:
+    if error in _NEVER_READ or step.tool in _NOT_CODE:
         return set()
     if step.tool in _TOOL_KINDS:
         return set() if error else {_TOOL_KINDS[step.tool]}

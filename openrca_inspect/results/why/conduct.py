@@ -1,7 +1,7 @@
 """The rules that need the transcript."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
 
 from openrca_inspect.benchmark.cases import Case
@@ -30,7 +30,7 @@ def check_conduct(case: Case, conduct: Conduct, telemetry: str, gaps: Collection
         return Review({}, 0, {}, [])
     steps = conduct.steps
     errors = {at: error for at, step in enumerate(steps) if (error := calls.error_of(step))}
-    first: dict[tuple[str, ...], int] = {}
+    first: dict[Hashable, int] = {}
     repeats = [
         at for at, step in enumerate(steps) if first.setdefault(calls.essence(step), at) != at
     ]
