@@ -5,6 +5,7 @@ import re
 import shlex
 
 import pytest
+from inspect_ai.model import get_model
 
 from openrca_inspect import OpenRCAError, bank, coding_agent
 from openrca_inspect.agents.prompting import read_prompt
@@ -12,10 +13,12 @@ from openrca_inspect.agents.tool_loop import GO_ON
 from openrca_inspect.results.reading.transcripts import conduct_of
 from openrca_inspect.results.why.calls import error_of
 from tests.agent_support import first_answer, first_sample
-from tests.model_server import OVERFLOW, Said, refusal, results_of, served
+from tests.model_server import NO_CHOICES, OVERFLOW, Raw, Said, refusal, results_of, served
 from tests.support import cases_of, right_answer, run, score_of, scripted
 
 SHELLS = {"claude_code": ("Bash", "command"), "codex_cli": ("exec_command", "cmd")}
+_REFUSED = {"finish_reason": "content_filter", "message": {"role": "assistant", "content": "No."}}
+FILTERED = Raw(200, NO_CHOICES.body | {"choices": [_REFUSED | {"index": 0}]})
 BUSIEST_JVM = """
 import glob, os, pandas
 (file,) = glob.glob(os.environ["DATA_DIR"] + "/**/metric_container.csv", recursive=True)
@@ -57,9 +60,9 @@ def python(code):
     return f"python3 -c {shlex.quote(code)}"
 
 
-def sample_of(generated, agent, task=None, **options):
+def sample_of(generated, agent, task=None, model=None, **options):
     task = {"sandbox": "docker"} | (task or {})
-    return first_sample(generated, coding_agent(agent), served(), task, **options)
+    return first_sample(generated, coding_agent(agent), model or served(), task, **options)
 
 
 @pytest.mark.docker
@@ -126,18 +129,28 @@ def test_a_fault_of_the_server_is_no_score(generated, model_server):
 
 @pytest.mark.docker
 @pytest.mark.parametrize(
-    ("agent", "reply", "options", "outcome"),
+    ("agent", "reply", "outcome"),
     [
-        ("claude_code", Said("The cause is", cut_off=True), {}, "cut_off"),
-        ("codex_cli", OVERFLOW, {}, "context_overflow"),
-        ("codex_cli", shell("codex_cli", "true"), {"turn_limit": 2}, "limit"),
+        ("claude_code", Said("The cause is", cut_off=True), "cut_off"),
+        ("claude_code", FILTERED, "refusal"),
+        ("codex_cli", OVERFLOW, "context_overflow"),
     ],
 )
-def test_it_ends_as_the_analyst_would(generated, model_server, agent, reply, options, outcome):
+def test_it_ends_as_the_analyst_would(generated, model_server, agent, reply, outcome):
     model_server.script = lambda request: reply
-    sample = sample_of(generated, agent, **options)
+    sample = sample_of(generated, agent)
     assert not sample.error, sample.error.traceback
     assert score_of(sample).metadata["outcome"] == outcome
+
+
+@pytest.mark.docker
+def test_codex_runs_the_scripts_of_newer_models_until_a_limit(generated, model_server):
+    script = 'text((await tools.exec_command({cmd: "echo $((6 * 7))nd"})).output)'
+    model_server.script = lambda request: ("exec", {"input": script})
+    model = get_model("openai/gpt-5.6", responses_api=False, memoize=False)
+    sample = sample_of(generated, "codex_cli", model=model, turn_limit=2)
+    assert "42nd" in str(results_of(model_server.requests[1]))
+    assert score_of(sample).metadata["outcome"] == "limit"
 
 
 @pytest.mark.docker

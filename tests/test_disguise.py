@@ -94,6 +94,20 @@ def test_new_names_keep_their_kind_their_service_and_their_node(seed):
         assert service(market.names[pod])[1] == market.names[service(pod)[1]]
 
 
+@pytest.mark.parametrize("pattern", [None, r"^(.+?)(?:-\w{10}-\w{5}|-\d+)$"])
+def test_pods_that_kubernetes_named_stay_together(pattern):
+    pods = [f"{app}-55fdc5b988-{end}" for app in ("cart", "redis") for end in ("f6xth", "k2wq7")]
+    fields = {"components": {"pod": [*pods, "mysql-0"]}, "service_pattern": pattern}
+    fields["depends_on"] = {"cart": ["redis", "mysql"]} if pattern else {}
+    old = type(BANK.description).model_validate(BANK.description.model_dump() | fields)
+    disguise = Disguise.draw(old, 7)
+    cart, cart_again, redis, redis_again = (disguise.names[pod][:-17] for pod in pods)
+    assert cart == cart_again != "cart"
+    assert redis == redis_again != "redis" == redis[:5]
+    depends_on = disguise.system(BANK).description.depends_on
+    assert depends_on == ({cart: ("mysql", redis)} if pattern else {})
+
+
 def test_a_seed_always_gives_the_same_disguise():
     disguise = Disguise.draw(BANK.description, 7)
     assert (disguise.names["Tomcat01"], disguise.weeks) == ("Tomcat36", -137)
@@ -112,6 +126,12 @@ def test_a_name_that_cannot_be_found_in_text_is_refused():
     description = BANK.description.model_copy(update={"components": {"pod": ("web", "12")}})
     with pytest.raises(OpenRCAError, match="'12' cannot be told from other text"):
         Disguise.draw(description, 1)
+
+
+def test_a_pattern_that_the_new_names_escape_is_refused():
+    fields = {"components": {"pod": ("mysql-0",)}, "service_pattern": r"^(.+)-\d$"}
+    with pytest.raises(OpenRCAError, match="does not find the service 'mysql'"):
+        Disguise.draw(BANK.description.model_copy(update=fields), 1).system(BANK)
 
 
 @pytest.mark.reference
@@ -166,6 +186,7 @@ def test_an_untidy_file_keeps_its_values_and_is_written_once(tmp_path):
         b"\xef\xbb\xbftime,kpi,value,note\r\n"
         b'1614834004.50,cpu,1614834004,"Tomcat01, ""hot""\nagain"\r\n'
         b"1614834004000,start_time_seconds,1614000000.0,\r\n"
+        b"1614834004,go_memstats_last_gc_time_seconds,1614834000,\r\n"
         b"too,few\r\n"
         b",cpu,n/a,Tomcat01\r\n"
     )
@@ -177,6 +198,7 @@ def test_an_untidy_file_keeps_its_values_and_is_written_once(tmp_path):
             ["time", "kpi", "value", "note"],
             ["1608786004.50", "cpu", "1614834004", 'Tomcat73, "hot"\nagain'],
             ["1608786004000", "start_time_seconds", "1607952000.0", ""],
+            ["1608786004", "go_memstats_last_gc_time_seconds", "1608786000", ""],
             ["", "cpu", "n/a", "Tomcat73"],
         ]
     assert len(said) == 2

@@ -106,7 +106,8 @@ def test_each_variant_makes_one_call_on_the_real_case(
 ):
     monkeypatch.setenv("DATA_DIR", str(reference / "dataset"))
     question = cases_of(reference / "dataset", "bank")[46].question
-    model_server.script = lambda request: right_answer(question.scoring_points)
+    answer = right_answer(question.scoring_points)
+    model_server.script = lambda request: Said(answer, input_tokens=len(str(request)) // 3)
     task = bank(data_dir=str(reference / "dataset"), sandbox="local")
     solver = prompted(sampling, reasoning)
     log = run(task, served(), solver=solver, sample_id="bank-046")
@@ -114,6 +115,7 @@ def test_each_variant_makes_one_call_on_the_real_case(
     shown = request["messages"][-1]["content"]
     assert (score_of(sample).value["strict"], score_of(sample).metadata["model_events"]) == (1, {})
     assert not request.get("tools")
+    assert BANK.description.notes[-1] in request["messages"][0]["content"]
     assert shown.startswith(question.instruction)
     assert ("step by step" in shown) == (reasoning == "cot")
     assert ("## metric_app" in shown) == (sampling == "balanced")
@@ -181,7 +183,7 @@ def test_a_context_too_small_for_the_question_is_an_overflow(generated):
 
 
 def test_a_server_that_cuts_the_prompt_in_silence_is_noticed(generated, model_server):
-    model_server.script = lambda request: Said("Unsure.", input_tokens=2048)
+    model_server.script = lambda request: Said("Unsure.", input_tokens=len(str(request)) // 6)
     sample = first_sample(generated, prompted("oracle"), served())
     assert score_of(sample).metadata["model_events"] == {"prompt_truncated": 1}
 

@@ -1,5 +1,6 @@
 """The paper's prompting baselines: one model call on a sample of the half hour."""
 
+import re
 from contextlib import nullcontext
 from datetime import datetime
 
@@ -12,7 +13,7 @@ from openrca_inspect.agents import excerpt_text
 from openrca_inspect.agents.briefing import current_prompt_parts, current_system
 from openrca_inspect.agents.compaction import DEFAULT_SHARE, context_window
 from openrca_inspect.agents.engine_calls import take_excerpts
-from openrca_inspect.agents.prompting import fill, read_prompt
+from openrca_inspect.agents.prompting import fill, read_prompt, with_notes
 from openrca_inspect.agents.served.histories import reported_tokens
 from openrca_inspect.agents.served.model import ServedModel, Warned, overflowed
 from openrca_inspect.evidence.excerpts import Excerpt
@@ -23,8 +24,9 @@ from openrca_inspect.systems.description import Description
 
 # Half of what prose takes, since most of a sample is digits and ids.
 BYTES_PER_TOKEN = 2
-# No tokenizer packs such text this tightly, so a server that says so has not read it all.
-_IMPOSSIBLE_BYTES_PER_TOKEN = 8
+# Tokenizers part text at least this often, so a server that counts far fewer has not read it all.
+_PIECE = re.compile(r"\d{1,3}|[\W_]?[^\W\d_]+|[\W_]+")
+_FEWEST_TOKENS_PER_PIECE = 0.7
 
 
 @solver
@@ -93,7 +95,7 @@ def prompted(
             transcript().info({"Cut to fit": state.metadata["excerpt"]}, source="openrca")
         if overflowed(state.output):
             model.note("prompt_overflow")
-        elif 0 < reported_tokens(state.output) * _IMPOSSIBLE_BYTES_PER_TOKEN < size:
+        elif 0 < reported_tokens(state.output) < _fewest_tokens(text):
             model.note("prompt_truncated")
         state.messages.append(state.output.message)
         return state
@@ -101,10 +103,16 @@ def prompted(
     return solve
 
 
+def _fewest_tokens(text: str) -> float:
+    return _FEWEST_TOKENS_PER_PIECE * len(_PIECE.findall(text))
+
+
 def _system_prompt(sample: OpenRCA) -> str:
     parts = current_prompt_parts()
     setting = "no_telemetry" if sample.telemetry == "none" else "telemetry"
-    parts["telemetry"] = fill(read_prompt(f"prompted/{setting}"), parts)
+    evidence = fill(read_prompt(f"prompted/{setting}"), parts)
+    # Among them is when to name a pod, and when its service.
+    parts["telemetry"] = with_notes(evidence, current_system().description)
     return fill(sample.own_prompt or read_prompt("prompted/system"), parts)
 
 

@@ -123,8 +123,12 @@ def _schema(description: Description, absent: Collection[str]) -> str:
     tables = "\n".join(_table(table) for table in description.tables if table.path not in absent)
     if absent:
         tables += "\n\nThe incident's day has no other tables, so skip any step that needs one."
+    return with_notes(f"# The tables of a day\n\n{tables}", description)
+
+
+def with_notes(section: str, description: Description) -> str:
     notes = "\n".join(f"- {note}" for note in description.notes)
-    return f"# The tables of a day\n\n{tables}" + (f"\n\nGood to know:\n\n{notes}" if notes else "")
+    return f"{section}\n\nGood to know:\n\n{notes}" if notes else section
 
 
 def _table(table: Table) -> str:

@@ -191,16 +191,19 @@ class Description(_Section, frozen=True):
         return [name for names in self.components.values() for name in names]
 
     @property
+    def service_names(self) -> set[str]:
+        """Those that `service_pattern` finds in the candidates' names."""
+        pattern, names = self.service_pattern, self.component_names
+        matches = (re.search(pattern, name) for name in names) if pattern else ()
+        return {match[1] for match in matches if match and match[1]}
+
+    @property
     def reason_names(self) -> list[str]:
         return [reason.name for reason in self.reasons]
 
     @model_validator(mode="after")
     def _check_dependencies(self) -> Self:
-        names = set(self.component_names)
-        if self.depends_on and (pattern := self.service_pattern):
-            names |= {
-                match[1] for name in names if (match := re.search(pattern, name)) and match[1]
-            }
+        names = {*self.component_names, *self.service_names} if self.depends_on else set()
         for given in {*self.depends_on}.union(*self.depends_on.values()) - names:
             if not any(fnmatchcase(name, given) for name in names):
                 raise ValueError(f"{given[:200]!r} in depends_on is no component or service")

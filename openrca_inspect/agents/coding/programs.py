@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 from inspect_ai.agent import Agent
-from inspect_ai.model import GenerateFilter
+from inspect_ai.model import GenerateFilter, ModelName, get_model
 
 from openrca_inspect.runtime.errors import OpenRCAError
 
@@ -35,8 +35,6 @@ def _claude_code(answer: GenerateFilter, seconds: float) -> Agent:
         cwd=_WORK_DIR,
         filter=answer,
         disallowed_tools=["WebSearch", "WebFetch"],
-        # A refusal is an outcome, as for every other solver.
-        retry_refusals=None,
         env={"BASH_DEFAULT_TIMEOUT_MS": milliseconds, "BASH_MAX_TIMEOUT_MS": milliseconds},
     )
 
@@ -45,7 +43,15 @@ def _codex_cli(answer: GenerateFilter, seconds: float) -> Agent:
     """The model itself says how long to wait."""
     from inspect_swe import codex_cli
 
-    return codex_cli(version="sandbox", cwd=_WORK_DIR, filter=answer, web_search="disabled")
+    # For a name that it knows, Codex may offer only a tool that the bridge gives OpenAI alone.
+    is_openai = ModelName(get_model()).api == "openai"
+    return codex_cli(
+        version="sandbox",
+        cwd=_WORK_DIR,
+        filter=answer,
+        web_search="disabled",
+        model_config=None if is_openai else "inspect-generic",
+    )
 
 
 PROGRAMS = {

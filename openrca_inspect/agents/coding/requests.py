@@ -66,10 +66,11 @@ class Requests:
             self.error = self.error or error
             await self._stop_agent()
         self._cut_off = self._cut_off + 1 if output.stop_reason == "max_tokens" else 0
-        is_stuck = self._cut_off >= CUT_OFF_IN_A_ROW and not output.message.tool_calls
-        if is_stuck or overflowed(output):
+        gives_up = self._cut_off >= CUT_OFF_IN_A_ROW or output.stop_reason == "content_filter"
+        if (gives_up and not output.message.tool_calls) or overflowed(output):
             self.ending = messages, output
             await self._stop_agent()
+        _mark_free_text_calls(output, tools)
         return output
 
     def as_sent(self, messages: list[ChatMessage]) -> list[ChatMessage]:
@@ -96,6 +97,14 @@ class Requests:
         self.scope.cancel()
         await anyio.sleep_forever()
         raise AssertionError("The bridge ends with the agent.")
+
+
+def _mark_free_text_calls(output: ModelOutput, tools: list[ToolInfo]) -> None:
+    """Only the Responses API marks them itself, and Codex aborts one that is not marked."""
+    names = {tool.name for tool in tools if "custom_format" in (tool.options or {})}
+    for call in output.message.tool_calls or ():
+        if call.function in names and isinstance(call.arguments.get("input"), str):
+            call.type = "custom"
 
 
 def _opening(messages: list[ChatMessage]) -> _Opening:

@@ -91,6 +91,12 @@ class Disguise:
             level: sorted(self.names[name] for name in names)
             for level, names in old.components.items()
         }
+        services = {self.names.get(name, name) for name in old.service_names}
+        if lost := services - Description.model_validate(fields).service_names:
+            raise OpenRCAError(
+                f"service_pattern does not find the service {min(lost)!r} in the disguised names. "
+                "Make it less strict: numbers may get longer, so write \\d+ for \\d."
+            )
         callees: dict[str, list[str]] = {}
         for callers, called in old.depends_on.items():
             for caller in self._matching([callers]):
@@ -98,10 +104,12 @@ class Disguise:
         return Description.model_validate(fields | {"depends_on": callees})
 
     def _matching(self, patterns: Iterable[str]) -> list[str]:
+        # A service whose name is only a kind, such as mysql, keeps it.
+        names = {name: name for name in self.description.service_names} | dict(self.names)
         return sorted(
             new
             for pattern in patterns
-            for old, new in self.names.items()
+            for old, new in names.items()
             if old == pattern or fnmatchcase(old, pattern)
         )
 

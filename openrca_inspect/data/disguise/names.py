@@ -16,6 +16,9 @@ _KINDS = (
 _WORD = re.compile(rf"([^\W\d_]*?)({_KINDS})?(?![^\W\d_])", re.IGNORECASE)
 _PIECE = re.compile(r"[^\W\d_]+|\d+|.")
 _NUMBERED = re.compile(r"(.*?)([0-9]+)")
+# Kubernetes ends a pod's name with a hash or two, from an alphabet that spells no word.
+_HASH = "-[bcdfghjklmnpqrstvwxz2456789]"
+_GENERATED_POD = re.compile(f"(.{{2,}}?)(?:{_HASH}{{6,10}})?{_HASH}{{5}}")
 _TRIES_PER_WIDTH = 50
 
 
@@ -31,9 +34,8 @@ def fresh_names(description: Description, chance: random.Random) -> dict[str, st
             f"The component {short[0]!r} cannot be told from other text, so it cannot be "
             "disguised. Give it a longer name with a letter, or leave out disguise."
         )
-    if pattern := description.service_pattern:
-        services = {match[1] for name in names if (match := re.search(pattern, name)) and match[1]}
-        names |= {name for name in services if len(name) > 1 and _has_own_word(name)}
+    names |= {name for name in description.service_names if len(name) > 1 and _has_own_word(name)}
+    names |= {match[1] for name in names if (match := _GENERATED_POD.fullmatch(name))}
     names |= {name for name in description.runs_on.values() if len(name) > 1}
     return _Renamer(names, chance).rename()
 

@@ -99,7 +99,8 @@ def _check(pairs: list[tuple[Run, Run]], guesser: Guesser) -> Memorisation:
     if signs:
         found = f"A sign of memorisation: {signs[0]}"
     elif fallen.drop.strict.value > 0:
-        found = f"No clear sign of memorisation: {_fall(fallen)}, which chance can explain"
+        cause = "chance" if fallen.plain > fallen.floor else "guessing"
+        found = f"No clear sign of memorisation: {_fall(fallen)}, which {cause} can explain"
     else:
         found = "No sign of memorisation"
     return Memorisation(twins[0].run, twins, bool(signs), detectable, f"{found}; {reach}.")

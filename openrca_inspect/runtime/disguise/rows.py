@@ -14,7 +14,10 @@ from openrca_inspect.runtime.disguise.text import TextMask
 from openrca_inspect.runtime.tables.csv_reader import CsvReader
 
 # Such as a container's start time, which would give the old date away.
-_HOLDS_A_TIME = r"(?i)(start|end|boot|save|login|creat\w*?)[ _.-]?time|timestamp|last[ _]?seen"
+_HOLDS_A_TIME = (
+    r"(?i)(start|end|boot|save|login|completion|creat\w*?)[ _.-]?time|time[ _.-]?(stamp|seconds)"
+    r"|last[ _]?seen|created"
+)
 _OLDEST_SECONDS, _NEWEST_SECONDS = 1000 * 86400, 3 * 86400
 # A Unix time from 1973 to 5138 has a size that only one unit explains.
 _UNIT_LIMITS = np.array([10**8, 10**11, 10**14, 10**17])
