@@ -33,17 +33,16 @@ def date_rules(day: date, weeks: int) -> list[Rule]:
     short = "|".join(f"{one:%m}[-/]?{one:%d}" for one in near)
     heads = "|".join(dict.fromkeys(str(midnight(one))[:4] for one in near))
     year_first = r"\d\d(?:[-/_.]|年)\d\d?(?:[-/_.]|月)\d\d?"
-    year_last = r"\d\d?[-/.]\d\d?[-/.]20\d\d"
-    day_first = rf"\d\d?[-/ ](?:{_MONTH})[-/ ]20\d\d"
-    month_first = rf"(?:{_MONTH}) +\d\d?(?:,? 20\d\d| {_CLOCK}(?: [A-Z]+)? 20\d\d| {_CLOCK})"
+    # These lack their head. A scan is several times faster if it looks behind only after that.
+    year_last = r"\d?[-/.]\d\d?[-/.]20\d\d"
+    day_first = rf"\d?[-/ ](?:{_MONTH})[-/ ]20\d\d"
+    month_first = rf" +\d\d?(?:,? 20\d\d| {_CLOCK}(?: [A-Z]+)? 20\d\d| {_CLOCK})"
+    month = re.sub(r"(?<![^|])[A-Z]", r"\g<0>(?<![A-Za-z].)", _MONTH)
     return [
         Rule(f"20{year_first}", rf"20(?<!\d20){year_first}(?!\d)", mover.year_first),
-        Rule(year_last, rf"(?<![\d.]){year_last}(?!\d)", mover.year_last),
-        Rule(
-            f"{day_first}|{month_first}",
-            rf"(?<!\d){day_first}|(?<![A-Za-z]){month_first}",
-            mover.with_month_name,
-        ),
+        Rule(rf"\d{year_last}", rf"\d(?<![\d.].){year_last}(?!\d)", mover.year_last),
+        Rule(rf"\d{day_first}", rf"\d(?<!\d.){day_first}", mover.with_month_name),
+        Rule(f"(?:{_MONTH}){month_first}", f"(?:{month}){month_first}", mover.with_month_name),
         Rule(f"(?:{short}) {_CLOCK}", rf"(?<![\d/-])(?:{short})(?= {_CLOCK})", mover.yearless),
         Rule(
             rf"(?:^|\D)(?:{heads})\d{{6}}(?:\d{{3}}){{0,3}}(?:\D|$)",
