@@ -25,6 +25,7 @@ CLUSTER_PROGRAMS = (
     "etcd",
     "openssl",
 )
+NEEDS_A_PROGRAM = ("docker", "browser", "cluster", "prometheus", "proxies")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -40,7 +41,7 @@ def _has_docker():
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if any(map(item.get_closest_marker, ("docker", "browser", "cluster", "proxies"))):
+        if any(map(item.get_closest_marker, NEEDS_A_PROGRAM)):
             item.add_marker("slow")
 
 
@@ -52,6 +53,8 @@ def pytest_runtest_setup(item):
         give_up("needs chromium on PATH")
     if item.get_closest_marker("cluster") and not all(map(shutil.which, CLUSTER_PROGRAMS)):
         give_up(f"needs {', '.join(CLUSTER_PROGRAMS)} on PATH (see docs/development.md)")
+    if item.get_closest_marker("prometheus") and not shutil.which("prometheus"):
+        give_up("needs prometheus on PATH")
     if item.get_closest_marker("proxies") and not all(map(shutil.which, PROXY_PROGRAMS)):
         give_up(f"needs {', '.join(PROXY_PROGRAMS)} on PATH")
     if item.get_closest_marker("reference") and not REFERENCE.is_dir():

@@ -125,10 +125,29 @@ def test_a_draft_finds_the_hosts_of_wide_metrics_or_warns(shop):
             time = path.read_text("utf-8").splitlines()[1].rpartition(",")[2]
             path.write_text(f"{column},cpu,timestamp\nweb-9,1,{time}\n", encoding="utf-8")
         printed = queries(shop, "--draft", "--timezone=America/New_York", "--force")
+        assert "hosts.csv is not described as `series`" in printed
         return "web-9" in (shop / "system.toml").read_text("utf-8"), "the healthy ones" in printed
 
     assert drafted("Host") == (True, False)
     assert drafted("box") == (False, True)
+
+
+def test_a_draft_takes_the_column_that_the_record_names_and_a_duration_unit(shop):
+    spans = "span_id,parent_id,pod,service,at,duration\n1,,web-1-x,web-1,1730556600,52000\n"
+    (shop / "telemetry/2024_11_02/metric/calls.csv").write_text(spans, encoding="utf-8")
+    queries(shop, "--draft", "--timezone=America/New_York", "--force")
+    spans = read_own_systems(shop)[0].description.tables[0].spans
+    assert (spans.component, spans.duration_unit) == ("service", "us")
+
+
+def test_a_record_needs_one_time_column_and_is_asked_for_where_it_belongs(shop):
+    record = shop / "record.csv"
+    record.write_text("component,reason\ndb-1,memory leak\n", encoding="utf-8")
+    assert "no timestamp or datetime column" in queries(shop, code=1)
+    record.write_text("component,reason,timestamp\ndb-1,memory leak,1730666400\n", encoding="utf-8")
+    assert len(samples()) == 1
+    record.unlink()
+    assert f"{record.resolve()} is missing" in queries(shop, code=1)
 
 
 def test_the_local_abbreviation_settles_the_repeated_hour(shop):

@@ -81,8 +81,13 @@ class Case:
 
 def system_folder(data_dir: Path, system: System) -> Path:
     """Where a system's labels and telemetry are. A user's own may lie beside its description."""
-    is_flat = all((data_dir / name).is_file() for name in (SYSTEM_FILE, RECORD_FILE))
-    return data_dir if is_flat else data_dir / system.name
+    return data_dir if is_flat(data_dir, system.name) else data_dir / system.name
+
+
+def is_flat(data_dir: Path, folder: str) -> bool:
+    """Whether the folder of a system.toml is its system's too, though record.csv may be to come."""
+    is_alone = (data_dir / "telemetry").is_dir() and not (data_dir / folder).is_dir()
+    return (data_dir / SYSTEM_FILE).is_file() and ((data_dir / RECORD_FILE).is_file() or is_alone)
 
 
 def recorded_failures(data_dir: Path, system: System) -> list[Failure]:

@@ -10,8 +10,7 @@ from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from openrca_inspect.benchmark.cases import SYSTEM_FILE
-from openrca_inspect.benchmark.records import RECORD_FILE
+from openrca_inspect.benchmark.cases import SYSTEM_FILE, is_flat
 from openrca_inspect.benchmark.sheets import read_small_file
 from openrca_inspect.benchmark.system_checks import DAY, PATH, contradictions
 from openrca_inspect.runtime.errors import OpenRCAError, unknown_choice
@@ -110,11 +109,11 @@ def _with_defaults(written: dict[str, Any], root: Path) -> dict[str, Any]:
     filled = []
     for deployment in deployments:
         folder = str(deployment.get("folder", name))
-        is_flat = (root / RECORD_FILE).is_file() or not PATH.fullmatch(folder)
+        is_here = not PATH.fullmatch(folder) or is_flat(root, folder)
         defaults = {
             "folder": folder,
             "id_prefix": re.sub(r"\W+", "-", folder).casefold(),
-            "days": days_in(root if is_flat else root / folder),
+            "days": days_in(root if is_here else root / folder),
         }
         filled.append(defaults | deployment)
     return written | {"deployments": filled}

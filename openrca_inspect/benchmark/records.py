@@ -1,7 +1,7 @@
 """record.csv: the failures behind the questions."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import lru_cache
 from pathlib import Path
@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 from openrca_inspect.benchmark.criteria import TIME_FORMAT
 from openrca_inspect.benchmark.sheets import Row, read_rows, read_small_file
+from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.times import read_dates
 from openrca_inspect.systems.description import DAY_FORMAT, name_problem
 
@@ -58,7 +59,13 @@ def read_failures(path: Path, zone: ZoneInfo) -> list[Failure]:
 
 @lru_cache(maxsize=16)
 def _parse(path: Path, content: bytes, zone: ZoneInfo) -> list[Failure]:
-    return [_failure(row, zone) for row in read_rows(path, RECORD_COLUMNS, content=content)]
+    header = read_rows(path, ("component", "reason"), content=content)[0].cells
+    if not header.keys() & {"timestamp", "datetime"}:
+        raise OpenRCAError(f"{path} has no timestamp or datetime column. Add one of the two.")
+    # Again, so that an optional column that is there twice is refused.
+    rows = read_rows(path, [name for name in RECORD_COLUMNS if name in header], content=content)
+    absent = dict.fromkeys(RECORD_COLUMNS, "")
+    return [_failure(replace(row, cells=absent | row.cells), zone) for row in rows]
 
 
 def _failure(row: Row, zone: ZoneInfo) -> Failure:

@@ -9,6 +9,7 @@ from openrca_inspect.cli.diagnose import diagnose
 from openrca_inspect.cli.doctor import doctor
 from openrca_inspect.cli.estimate import estimate
 from openrca_inspect.cli.export import export
+from openrca_inspect.cli.importing import import_
 from openrca_inspect.cli.k8s import k8s
 from openrca_inspect.cli.pull import pull
 from openrca_inspect.cli.queries import queries
@@ -18,7 +19,20 @@ from openrca_inspect.cli.synth import synth
 
 
 @click.group(
-    commands=[demo, diagnose, doctor, estimate, export, k8s, pull, queries, report, score, synth],
+    commands=[
+        demo,
+        diagnose,
+        doctor,
+        estimate,
+        export,
+        import_,
+        k8s,
+        pull,
+        queries,
+        report,
+        score,
+        synth,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="openrca-inspect")

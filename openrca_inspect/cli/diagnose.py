@@ -10,7 +10,7 @@ import click
 _REST_OF_A_TIME = re.compile(r"\d{1,2}(:\d\d){1,2}\S*|\d{0,2}[ap]m|utc\S*", re.IGNORECASE)
 
 
-class _UnquotedTimes(click.Command):
+class UnquotedTimes(click.Command):
     """Takes `--start 2021-03-04 13:30`, which the shell has split at the space."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -23,7 +23,7 @@ class _UnquotedTimes(click.Command):
         return super().parse_args(ctx, words)
 
 
-@click.command(cls=_UnquotedTimes)
+@click.command(cls=UnquotedTimes)
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 @click.option(
     "--start",

@@ -26,7 +26,7 @@ def read_own_cases(root: Path, system: System) -> list[Case]:
     """Its cases, after checking its telemetry and labels against the description."""
     failures = recorded_failures(root, system)
     check_headers(system_folder(root, system), system)
-    for warning in unknown_labels(failures, system):
+    for warning in (*unknown_labels(failures, system), *wide_tables(system)):
         logger.warning(warning)
     return own_cases(root, system)
 
@@ -79,6 +79,17 @@ def unknown_labels(failures: list[Failure], system: System) -> Iterator[str]:
                     f"model will name it.{suggestion(label, offered)} Correct it, or add it to "
                     "the description."
                 )
+
+
+def wide_tables(system: System) -> Iterator[str]:
+    """A warning for each table of numbers that only a model will read."""
+    for table in system.description.tables:
+        if table.numbers and not (table.series or table.spans or table.entries):
+            yield (
+                f"{table.path} is not described as `series`, `spans` or `entries`, so `diagnose` "
+                "and the detector ignore it. If it has a column for each KPI, `openrca import` "
+                "turns it into series."
+            )
 
 
 def check_headers(folder: Path, system: System) -> None:

@@ -18,7 +18,7 @@ from openrca_inspect.benchmark.records import RECORD_FILE, Failure, read_failure
 from openrca_inspect.benchmark.sheets import read_rows
 from openrca_inspect.benchmark.system_checks import timezone_problem
 from openrca_inspect.data.coverage import empty_windows
-from openrca_inspect.data.own_data import check_headers, unknown_labels
+from openrca_inspect.data.own_data import check_headers, unknown_labels, wide_tables
 from openrca_inspect.data.system_draft import draft_description
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.files import write_output
@@ -74,7 +74,8 @@ def write_queries(
         asked = every_task(failures) if every else _one_each(len(failures), seed, tasks_from)
         check_headers(place, system)
         warnings = [*unknown_labels(failures, system), *_uncovered(place, system, failures)]
-        warnings += _giveaways(system, failures) if system not in all_systems() else []
+        if system not in all_systems():
+            warnings += [*_giveaways(system, failures), *wide_tables(system)]
         text = query_text(failures, asked=asked)
         planned.append(Written(path, text, len(asked), len(failures), warnings))
     for file in planned:

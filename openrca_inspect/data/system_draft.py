@@ -27,13 +27,23 @@ _NAMES = {
     "value": ("value",),
     "id": ("span_id", "spanid", "id"),
     "parent": ("parent_id", "parent_span", "parent_span_id", "parentid", "pid"),
-    "duration": ("duration", "duration_ms", "elapsedtime"),
+    "duration": (
+        "duration",
+        *(f"duration_{unit}" for unit in ("s", "ms", "us", "ns")),
+        "elapsedtime",
+    ),
     "text": ("value", "message", "text", "line"),
 }
 _SECTIONS = {
     "spans": ("component", "id", "parent", "duration"),
     "series": ("component", "kpi", "value"),
     "entries": ("component", "text"),
+}
+_UNITS = {
+    "ns": "ns|nano(s|secs?|seconds)?",
+    "us": "[uμ]s|usecs?|micro(s|secs?|seconds)?",
+    "ms": "ms|msecs?|milli(s|secs?|seconds)?",
+    "s": "s|sec",
 }
 _QUANTITIES = {"value", "duration"}
 
@@ -47,47 +57,56 @@ def draft_description(folder: Path, failures: list[Failure], timezone: str) -> s
             files.setdefault(name, {})[day] = path
     if not files:
         raise OpenRCAError(f"{folder} has no telemetry/YYYY_MM_DD/metric/*.csv to draft from.")
-    tables = [_table(name, by_day) for name, by_day in files.items()]
-    seen = {
-        name
-        for table in tables
-        if (column := _component_column(table))
-        for path in files[table["path"]].values()
-        for name in _distinct(path, column)
-    }
+    failed = {failure.component for failure in failures}
+    drafted = [_table(name, by_day, failed) for name, by_day in files.items()]
+    tables, seen = [table for table, _ in drafted], {n for _, names in drafted for n in names}
     return "\n".join(_lines(folder.name, timezone, failures, seen, tables)) + "\n"
 
 
-def _component_column(table: dict[str, Any]) -> str | None:
-    """That of a table of metrics, whether it has a row or a column for each KPI."""
-    if "spans" in table or "entries" in table:
-        return None
-    by_folded = {column.casefold(): str(column) for column in table["columns"]}
-    return next((by_folded[name] for name in _NAMES["component"] if name in by_folded), None)
+def _component_column(
+    sample: pd.DataFrame, paths: list[Path], failed: set[str]
+) -> tuple[str | None, set[str]]:
+    """The column that names most of what failed, such as services and not pods, and its names."""
+    by_folded = {str(column).casefold(): str(column) for column in sample.columns}
+    usual = [by_folded[name] for name in _NAMES["component"] if name in by_folded]
+    others = [str(column) for column in sample.columns if sample[column].isin(failed).any()]
+    names = {column: _distinct(paths, column) for column in dict.fromkeys(usual + others)}
+    best = max(names, key=lambda column: len(names[column] & failed), default=None)
+    return best, names[best] if best else set()
 
 
 def _lines(
     name: str, timezone: str, failures: list[Failure], seen: set[str], tables: list[dict[str, Any]]
 ) -> Iterator[str]:
     yield "# A draft. The model reads the name, `about`, the candidates and the tables."
-    yield from _pairs({"name": name, "about": "a software system", "timezone": timezone})
+    yield from toml_pairs({"name": name, "about": "a software system", "timezone": timezone})
     yield "\n# The candidates, by level: those of record.csv, and any found in the metrics."
     yield "[components]"
-    yield from _pairs(_components(failures, seen))
+    yield from toml_pairs(_components(failures, seen))
     yield "\n# These are only the reasons in record.csv. Add others that could have happened, or a"
     yield "# guess will score well. For the detector, list in `rises` the KPIs that each drives up."
     for reason in sorted({failure.reason for failure in failures}):
         levels = sorted({_level(failure) for failure in failures if failure.reason == reason})
         yield "[[reasons]]"
-        yield from _pairs({"name": reason, "levels": levels, "rises": []})
+        yield from toml_pairs({"name": reason, "levels": levels, "rises": []})
         yield ""
-    yield "# Say what each table and column holds, and check the units."
+    yield "# Say what each table and column holds. Check the units: `duration_unit` is a guess."
+    yield from toml_tables(tables)
+
+
+def toml_tables(tables: Iterable[dict[str, Any]]) -> Iterator[str]:
     for table in tables:
         yield "[[tables]]"
-        yield from _pairs({key: value for key, value in table.items() if key != "columns"})
+        yield from toml_pairs({key: value for key, value in table.items() if key != "columns"})
         yield "[tables.columns]"
-        yield from _pairs(table["columns"])
+        yield from toml_pairs(table["columns"])
         yield ""
+
+
+def duration_unit_in(column: str) -> str | None:
+    """That of `duration_ms`, `Duration (µs)` or `durationNano`."""
+    folded = re.sub(r"durations?|[\W_]+", "", column.casefold())
+    return next((unit for unit, names in _UNITS.items() if re.search(f"({names})$", folded)), None)
 
 
 def _components(failures: list[Failure], seen: set[str]) -> dict[str, list[str]]:
@@ -109,7 +128,8 @@ def _shape(name: str) -> str:
     return re.sub(r"\d+", "0", name)
 
 
-def _table(name: str, by_day: dict[str, Path]) -> dict[str, Any]:
+def _table(name: str, by_day: dict[str, Path], failed: set[str]) -> tuple[dict[str, Any], set[str]]:
+    """Its description and, if it holds metrics in rows or in columns, their components."""
     samples = {day: sample for day, path in by_day.items() if len(sample := _sample(path))}
     if not samples:
         raise OpenRCAError(f"{next(iter(by_day.values()))} has no rows. Fill or remove it.")
@@ -133,6 +153,10 @@ def _table(name: str, by_day: dict[str, Path]) -> dict[str, Any]:
         if column != time_column and not _ID.search(column) and _holds_numbers(sample[column])
     ]
     others = {day: other for day, other in units.items() if other not in {unit, None}}
+    component, names = _component_column(sample, [by_day[day] for day in samples], failed)
+    section = _section(list(sample.columns), numbers, component)
+    if spans := section.get("spans"):
+        spans["duration_unit"] = _duration_unit(sample[spans["duration"]])
     return {
         "path": name,
         "about": "",
@@ -140,9 +164,16 @@ def _table(name: str, by_day: dict[str, Path]) -> dict[str, Any]:
         "time_unit": unit,
         **({"time_unit_on": others} if others else {}),
         "numbers": numbers,
-        **_section(list(sample.columns), numbers),
+        **section,
         "columns": dict.fromkeys(sample, ""),
-    }
+    }, set() if section.keys() - {"series"} else names
+
+
+def _duration_unit(column: "pd.Series[str]") -> str:
+    """That of the column's name, or else the one in which slow spans take nearest to 100 ms."""
+    slow = pd.to_numeric(column, errors="coerce").quantile(0.9)
+    guess = "s" if slow < 1 else "ms" if slow < 3e3 else "us" if slow < 3e6 else "ns"
+    return duration_unit_in(str(column.name)) or guess
 
 
 def _sample(path: Path) -> pd.DataFrame:
@@ -167,13 +198,16 @@ def _holds_numbers(column: "pd.Series[str]") -> bool:
     return bool(pd.to_numeric(filled, errors="coerce").notna().mean() > 0.9)
 
 
-def _section(columns: list[str], numbers: list[str]) -> dict[str, dict[str, str]]:
+def _section(
+    columns: list[str], numbers: list[str], component: str | None
+) -> dict[str, dict[str, str]]:
     """What kind of table it is, if its columns have the usual names."""
     by_folded = {column.casefold(): column for column in columns}
     for section, roles in _SECTIONS.items():
-        found = {
+        found = {"component": component} if component else {}
+        found |= {
             role: by_folded[name]
-            for role in roles
+            for role in roles[1:]
             for name in reversed(_NAMES[role])
             if name in by_folded and (by_folded[name] in numbers) == (role in _QUANTITIES)
         }
@@ -182,13 +216,14 @@ def _section(columns: list[str], numbers: list[str]) -> dict[str, dict[str, str]
     return {}
 
 
-def _distinct(path: Path, column: str) -> set[str]:
-    batches = CsvReader(path).texts([column])
+def _distinct(paths: Iterable[Path], column: str) -> set[str]:
+    readers = (reader for reader in map(CsvReader, paths) if column in reader.names)
+    batches = (batch for reader in readers for batch in reader.texts([column]))
     names = {name for batch in batches for name in batch[column].unique().tolist()}
     return {name for name in names if not name_problem(name)}
 
 
-def _pairs(values: dict[str, Any]) -> Iterable[str]:
+def toml_pairs(values: dict[str, Any]) -> Iterable[str]:
     return (
         f"{key if re.fullmatch(r'[A-Za-z0-9_-]+', key) else _toml(key)} = {_toml(value)}"
         for key, value in values.items()
@@ -197,6 +232,6 @@ def _pairs(values: dict[str, Any]) -> Iterable[str]:
 
 def _toml(value: object) -> str:
     if isinstance(value, dict):
-        return f"{{ {', '.join(_pairs(value))} }}"
+        return f"{{ {', '.join(toml_pairs(value))} }}"
     # JSON's strings and lists are TOML's too, apart from this one character.
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

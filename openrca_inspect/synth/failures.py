@@ -9,7 +9,6 @@ import numpy as np
 
 from openrca_inspect.benchmark.cases import QUERY_FILE, read_cases
 from openrca_inspect.benchmark.records import (
-    RECORD_COLUMNS,
     RECORD_FILE,
     WINDOW,
     Failure,
@@ -82,7 +81,7 @@ def system_of(record: Path, choices: list[System]) -> System:
     folder = record.absolute().parent.as_posix().casefold()
     fitting = [system for system in choices if folder.endswith(f"/{system.name.casefold()}")]
     if not fitting:
-        named = {row["component"].casefold() for row in read_rows(record, RECORD_COLUMNS)}
+        named = {row["component"].casefold() for row in read_rows(record, ["component"])}
         fitting = [system for system in choices if named & _levels(system).keys()] or choices
     if len(fitting) > 1:
         raise OpenRCAError(

@@ -1,0 +1,100 @@
+"""What labels, attributes and columns say about where a row comes from."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+# By their folded names, likeliest first.
+_ROLES = {
+    "service": "servicename service k8sdeploymentname k8sstatefulsetname k8sdaemonsetname "
+    "appkubernetesioname app appname application applicationname deployment svc "
+    "destinationworkload containerlabelcomdockercomposeservice composeservice syslogidentifier",
+    "pod": "k8spodname exportedpod pod podname kubernetespodname containerlabeliokubernetespodname",
+    "node": "k8snodename node nodename kubernetesnode kubernetesiohostname hostname hosthostname "
+    "host server machine machinename",
+    "instance": "instance",
+    "job": "exportedjob job",
+    "other": "cmdbid component componentname containername container k8scontainername systemdunit",
+}
+_NAMES = {role: names.split() for role, names in _ROLES.items()}
+IDENTIFYING = frozenset(name for names in _NAMES.values() for name in names)
+INCIDENTAL = IDENTIFYING - {*_NAMES["other"]} | {
+    *("namespace", "kubernetesnamespace", "id", "uid", "image", "endpoint", "metricspath"),
+    *("prometheus", "prometheusreplica", "podtemplatehash", "containerid", "otelscopename"),
+    *("otelscopeversion", "otelscopeschemaurl", "serviceinstanceid"),
+}
+"""They describe the scrape. In a KPI's name, they would keep it from matching its peers'."""
+EXACT = "__component__"
+"""A label whose value is the component, whatever the others say."""
+# These report on others, so their own names are those of no component.
+_EXPORTER = re.compile(
+    r"kubelet|kube-state-metrics|cadvisor|node[-_]exporter|^kubernetes-|^nodes?$"
+)
+_NO_NAME = re.compile(r"unknown_service(:.*)?|OTLPResourceNoServiceName|POD")
+_RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"
+_POD = re.compile(rf"(.+?)(?:-{_RANDOM}{{6,10}})?-{_RANDOM}{{5}}")
+_CONTAINER_ID = re.compile(r"[0-9a-f]{12}")
+_LONGEST_NAME = 200
+
+
+class Origin(NamedTuple):
+    chosen: str = ""
+    service: str = ""
+    pod: str = ""
+    node: str = ""
+    instance: str = ""
+    job: str = ""
+    other: str = ""
+    fallback: str = ""
+    """The name to use if there is no other: that of the file, or --name."""
+    legend: str = ""
+    """A column's heading, which may name a component, a KPI or both."""
+
+
+@lru_cache(maxsize=4096)
+def fold(label: str) -> str:
+    """`k8s.pod.name`, `k8s_pod_name` and `K8s Pod Name` are one label."""
+    return re.sub(r"[\W_]+", "", label).casefold()
+
+
+def origin_of(labels: Mapping[str, str], wanted: str | None) -> Origin:
+    """`wanted` is --component: a role, or else a label."""
+    folded = {fold(label): value for label, value in labels.items() if value and label != EXACT}
+    found = {
+        role: next(filter(None, (_name(folded[name]) for name in names if name in folded)), "")
+        for role, names in _NAMES.items()
+    }
+    for role in ("service", "job", "pod"):
+        # A pod that cAdvisor reports on is a pod, even if it is an exporter's.
+        if _EXPORTER.search(found[role]) and (role != "pod" or "image" not in folded):
+            found[role] = ""
+    # Both OpenTelemetry and Promtail write a job as namespace/name.
+    found["job"] = found["job"].rpartition("/")[2]
+    if "image" in folded and not found["pod"]:
+        found["other"] = found["other"] or _name(folded.get("name", ""))
+    is_container = service_of_pod(found["node"]) or _CONTAINER_ID.fullmatch(found["node"])
+    if is_container and found["service"] and not {"k8snodename", "node"} & {*folded}:
+        # Within a container, the host's name is the container's own.
+        found["node"] = ""
+    chosen = labels.get(EXACT, "")
+    if wanted and wanted != "service":
+        chosen = found.get(wanted) or folded.get(fold(wanted)) or chosen
+    return Origin(clean(chosen), **found)
+
+
+def service_of_pod(pod: str) -> str:
+    """Going by the suffixes that Kubernetes gives the pods of a Deployment or DaemonSet."""
+    match = _POD.fullmatch(pod)
+    return match[1] if match else ""
+
+
+def clean(name: str) -> str:
+    """A name that can be a candidate, which no quote, backslash or line break may be in."""
+    return "".join(
+        c if c.isprintable() and c not in '"\\' else " " for c in name[:_LONGEST_NAME]
+    ).strip()
+
+
+def _name(value: str) -> str:
+    return "" if _NO_NAME.fullmatch(value) else clean(value)
