@@ -19,7 +19,11 @@ from openrca_inspect.runtime.errors import OpenRCAError
     help="That of times that name none, and of a new folder.  [default for a folder: UTC]",
 )
 @click.option("--kpi", metavar="NAME", help="Names the values of a file that does not name them.")
-@click.option("--name", metavar="NAME", help="Names the component of a file that does not name it.")
+@click.option(
+    "--name",
+    metavar="NAME",
+    help="Names the component of a file that does not name it. It may be {folder} or {file}.",
+)
 @click.option("--split", metavar="TEXT", help="What parts component from KPI in a heading.")
 @click.option(
     "--component",
@@ -47,7 +51,7 @@ from openrca_inspect.runtime.errors import OpenRCAError
 @click.option("--query", "queries", multiple=True, metavar="PROMQL", help="What to ask it.")
 @click.option("--start", metavar="TIME", help="From when, such as '2026-03-02 12:00'.")
 @click.option("--end", metavar="TIME", help="Until when. A time of day is enough.")
-@click.option("--step", default=15, show_default=True, type=click.IntRange(1), metavar="SECONDS")
+@click.option("--step", default=30, show_default=True, type=click.IntRange(1), metavar="SECONDS")
 def import_(
     folder: Path,
     files: tuple[Path, ...],

@@ -31,6 +31,7 @@ class Components:
         for at in origins:
             if at.pod and at.service:
                 ledger.service_of.setdefault(at.pod, self._spelt(at.service))
+        self._learn_addresses(origins)
 
         self.kpis: dict[Origin, str] = {}
         """For an origin with a legend: what is left of that without the component."""
@@ -54,6 +55,25 @@ class Components:
                 ledger.service_of.setdefault(name, service)
             if at.node and at.node != name:
                 ledger.nodes_of[name] = sorted({*ledger.nodes_of.get(name, ()), at.node})
+        by_pod = {ledger.service_of.get(name) for name in self._earlier}
+        self.named_twice = {name for name in self.names.values() if name in by_pod} - self._earlier
+        """Services that now have rows under their own name, and had them under their pods'."""
+
+    def _learn_addresses(self, origins: Collection[Origin]) -> None:
+        """node_exporter's series give only an address, and a few others say whose it is."""
+        nodes = defaultdict(set)
+        for at in origins:
+            if at.instance and at.node:
+                nodes[at.instance].add(at.node)
+                nodes[_host(at.instance)].add(at.node)
+        for address, (node, *others) in nodes.items():
+            if not others:
+                self._ledger.node_at.setdefault(address, node)
+
+    def _node_at(self, instance: str) -> str:
+        addresses, known = (instance, _host(instance)), self._ledger.node_at
+        earlier = (name for name in addresses if name in self._earlier)
+        return next(earlier, "") or known.get(instance) or known.get(_host(instance), "")
 
     def _spelt(self, name: str) -> str:
         return self._spelling.get(name.casefold(), name)
@@ -71,7 +91,7 @@ class Components:
             )
         if at.chosen:
             at = Origin(other=at.chosen)
-        host = re.sub(r":\d+$", "", at.instance)
+        host = _host(at.instance)
         host = "" if _ADDRESS.fullmatch(host) else host
         known = [name for name in (at.other, at.job, host) if self._spelt(name) in self._services]
         # A scrape has an instance. Without one, a job is only how logs were shipped.
@@ -89,7 +109,7 @@ class Components:
             return service, host or f"{service}@{at.instance}", "service"
         if service:
             return service, "", "service"
-        if node := at.node or host or at.instance:
+        if node := at.node or self._node_at(at.instance) or host or at.instance:
             return self._spelt(node), "", "node"
         return clean(at.job or at.fallback) or "system", "", "service"
 
@@ -120,6 +140,10 @@ class Components:
                 rest = "".join(words[: max(first - 1, 0)] + words[last:]).strip(" _:/|,-")
                 return name, rest or at.fallback
         return "", at.legend
+
+
+def _host(instance: str) -> str:
+    return re.sub(r":\d+$", "", instance)
 
 
 def service_pattern(ledger: Ledger) -> str | None:

@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain
 from typing import IO, TypeVar
 
 import msgspec
@@ -16,7 +16,7 @@ MOST_BYTES = 256 * 2**20
 """Of a document or a line, which is held in memory."""
 MOST_ARRAYS = 8
 """Around an object."""
-_HEAD_LINES = 20
+_HEAD_BYTES = 2**16
 _BRACE = ord("{")
 _OPENING = re.compile(rb'\s*(\{\s*["}]|\[\s*[\[{\]])')
 _SPLITTER = msgspec.json.Decoder(Raw)
@@ -32,8 +32,10 @@ def json_objects(file: IO[bytes]) -> Iterator[Document] | None:
     filled = _filled_lines(file)
     head = [next(filled, b"").removeprefix(codecs.BOM_UTF8)]
     if not _is_whole(head[0]):
-        if len(head[0]) < 2**20:
-            head += islice(filled, _HEAD_LINES)
+        size = len(head[0])
+        while size < _HEAD_BYTES and (line := next(filled, b"")):
+            head.append(line)
+            size += len(line)
         # Lines of JSON may follow a banner, or a line that was cut when the file was rotated.
         is_open = head[0].rstrip()[-1:] in b"[{,:" and _OPENING.match(b"".join(head))
         if is_open or not any(line[:2] == b'{"' and _is_whole(line) for line in head[1:]):

@@ -1,12 +1,13 @@
 """Where readers put their rows: Parquet files in a scratch folder, and an account of each file."""
 
 import math
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -33,8 +34,12 @@ COLUMNS = {
     | {"duration": _TIME, "failed": pa.bool_(), "is_server": pa.bool_()},
     "logs": {"time": _TIME, "origin": _ID, "level": _TEXT, "text": _TEXT},
 }
-# Grafana names a download after its panel and the time.
-_NOT_THE_TITLE = re.compile(r"(-(data|logs)(-as-\w+)?-\d{4}-\d\d-\d\d.*|(\.[a-zA-Z]\w*)+)$")
+# What Grafana, log rotation and browsers add to a name, and its extensions.
+_NOT_THE_TITLE = re.compile(
+    r"-(data|logs)(-as-\w+)?-\d{4}-\d\d-\d\d.*|"
+    r"([-_. ]20\d\d-?\d\d-?\d\d([T _-]\d\d[_.:-]?\d\d[\d_.:-]*Z?)?)?"
+    r"( ?\(\d+\))?(\.[a-zA-Z]\w*([.-]\d[\d-]*)?)+$"
+)
 
 Kind = Literal["gauge", "counter", "delta", "untyped", "column"]
 """Prometheus's JSON is `untyped`. So is a CSV's `column`, which may be a rate under any name."""
@@ -68,6 +73,8 @@ class Staging:
         self.accounts: list[Account] = []
         self.origins: dict[Origin, int] = {}
         self.series: dict[Series, int] = {}
+        self.named_after: dict[str, Path] = {}
+        """The first file that gave its title to a component."""
         self._writers = {
             table: pq.ParquetWriter(
                 folder / f"{table}.parquet",
@@ -108,12 +115,14 @@ class Staging:
 
 
 class Intake:
-    """A reader's side of the staging, for one file."""
+    """A reader's side of the staging, for one file or query."""
 
-    def __init__(self, staging: Staging, name: str) -> None:
-        self.staging, self.options = staging, staging.options
-        self.title = _NOT_THE_TITLE.sub("", Path(name).name) or "system"
-        self.account, self._number = Account(name), len(staging.accounts)
+    def __init__(self, staging: Staging, source: Path | str) -> None:
+        self._path, given = source if isinstance(source, Path) else Path(), staging.options.name
+        component = {"{folder}": _folder_of(self._path), "{file}": None}.get(given or "", given)
+        self.staging, self.options = staging, replace(staging.options, name=component)
+        self.title = _NOT_THE_TITLE.sub("", self._path.name) or "system"
+        self.account, self._number = Account(str(source)), len(staging.accounts)
         staging.accounts.append(self.account)
         self._rows: dict[str, list[tuple[Any, ...]]] = {table: [] for table in COLUMNS}
 
@@ -128,6 +137,8 @@ class Intake:
     def origin(self, labels: Mapping[str, str], legend: str = "") -> int:
         origin = origin_of(labels, self.options.component)
         if not any(origin):
+            if not self.staging.options.name:
+                self._claim_title()
             name = self.options.name or self.title
             origin = Origin(fallback=name, legend="" if self.options.name else legend)
             if not legend and not self.options.name:
@@ -141,6 +152,15 @@ class Intake:
                 f"The import has over {MOST_ORIGINS:,} services, pods and hosts. Export fewer."
             )
         return number
+
+    def _claim_title(self) -> None:
+        """cart/app.log and pay/app.log are two components, unlike monday/ and tuesday/cart.log."""
+        first = self.staging.named_after.setdefault(self.title, self._path)
+        if first is not self._path and _folder_of(first) != _folder_of(self._path):
+            raise Unreadable(
+                f"It names no component, and is called like {first}. If their folders are the "
+                "components, pass --name '{folder}'. If the files are, pass --name '{file}'."
+            )
 
     def unnamed_kpi(self) -> str:
         if not self.options.kpi:
@@ -204,6 +224,10 @@ def nanoseconds(amount: float | None, per_unit: int) -> int | None:
     if amount is None or not (math.isfinite(amount) and 0 <= amount * per_unit < LATEST):
         return None
     return int(amount) * per_unit + round(amount % 1 * per_unit / 1000) * 1000
+
+
+def _folder_of(path: Path) -> str:
+    return Path(os.path.abspath(path)).parent.name  # noqa: PTH100  Links are not followed.
 
 
 def _has_time(rows: pa.Table) -> pa.ChunkedArray:

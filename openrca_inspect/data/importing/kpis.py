@@ -13,6 +13,11 @@ from openrca_inspect.data.importing.ledger import Ledger
 from openrca_inspect.data.importing.options import Options
 
 _SUFFIX = re.compile(r"(.*?)(_total|_count|_sum|_bucket|)", re.DOTALL)
+# node_exporter passes these counters on under the kernel's names, and with no type.
+_KERNEL_COUNTER = re.compile(
+    r"node_netstat_(?!.*(CurrEstab|Forwarding|MaxConn|Rto|DefaultTTL))|node_vmstat_(pg|pswp|oom)"
+)
+MANY_RISES = 10
 # Of the labels that tell two series apart, these are tried first.
 _TELLING = ("pod", "instance", "host", "node", "namespace", "container")
 
@@ -28,6 +33,8 @@ class Course:
     falls: int
     dips: int
     """Falls by less than half, which a restart seldom is."""
+    rises_twice: bool
+    """At two steps in a row, which a counter cannot do between two scrapes."""
 
 
 @dataclass(frozen=True)
@@ -115,17 +122,22 @@ def _counters(
         stem, suffix = _split(name)
         if (said := _said(name, options)) is not None:
             ledger.is_counter[name] = said
-        elif suffix and (seen["untyped"] or seen["column"]):
+        elif not (seen["untyped"] or seen["column"]):
+            continue
+        elif suffix or _KERNEL_COUNTER.match(name):
             steps = seen["rises"] + seen["falls"]
             wanders = seen["dips"] > max(1, steps / 10) or seen["falls"] > max(2, steps / 3)
             is_paired = f"{stem}_sum" in moves and f"{stem}_count" in moves
-            is_sure = is_paired or suffix in ("_total", "_bucket")
+            is_sure = is_paired or suffix not in ("_count", "_sum")
             if seen["column"]:
                 # A panel often shows a rate under its counter's name.
                 is_likely = is_sure and seen["rises"] > 3 * seen["dips"]
             else:
                 is_likely = is_sure or (seen["rises"] > 0 and not seen["dips"])
             ledger.is_counter.setdefault(name, is_likely and not wanders)
+        elif seen["rises"] >= MANY_RISES and not seen["falls"]:
+            # It may as well be a leak. The user is told, and decides.
+            ledger.is_counter.setdefault(name, False)
     return {name for name, is_counter in ledger.is_counter.items() if is_counter}
 
 

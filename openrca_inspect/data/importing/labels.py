@@ -61,14 +61,13 @@ def fold(label: str) -> str:
 def origin_of(labels: Mapping[str, str], wanted: str | None) -> Origin:
     """`wanted` is --component: a role, or else a label."""
     folded = {fold(label): value for label, value in labels.items() if value and label != EXACT}
-    found = {
-        role: next(filter(None, (_name(folded[name]) for name in names if name in folded)), "")
-        for role, names in _NAMES.items()
-    }
-    for role in ("service", "job", "pod"):
-        # A pod that cAdvisor reports on is a pod, even if it is an exporter's.
-        if _EXPORTER.search(found[role]) and (role != "pod" or "image" not in folded):
-            found[role] = ""
+    # A pod that cAdvisor reports on is a pod, even if it is an exporter's.
+    may_be_exporter = {"service", "job"} | (set() if "image" in folded else {"pod", "other"})
+    found = {}
+    for role, names in _NAMES.items():
+        values = filter(None, (_name(folded[name]) for name in names if name in folded))
+        own = (text for text in values if not (role in may_be_exporter and _EXPORTER.search(text)))
+        found[role] = next(own, "")
     # Both OpenTelemetry and Promtail write a job as namespace/name.
     found["job"] = found["job"].rpartition("/")[2]
     if "image" in folded and not found["pod"]:

@@ -21,6 +21,8 @@ class Ledger(msgspec.Struct):
     """Of each component that has rows."""
     service_of: dict[str, str] = {}
     nodes_of: dict[str, list[str]] = {}
+    node_at: dict[str, str] = {}
+    """By a scrape's address, with its port and without."""
     legends: dict[str, tuple[str, str]] = {}
     """The component and the KPI that a file's title and a heading stand for."""
     is_counter: dict[str, bool] = {}

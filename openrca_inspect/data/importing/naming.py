@@ -8,7 +8,7 @@ from duckdb import DuckDBPyConnection
 from openrca_inspect.data.importing import rates
 from openrca_inspect.data.importing.components import Components
 from openrca_inspect.data.importing.intake import Staging
-from openrca_inspect.data.importing.kpis import name_kpis
+from openrca_inspect.data.importing.kpis import MANY_RISES, Course, Kpi, name_kpis
 from openrca_inspect.data.importing.ledger import Ledger
 
 _SHOWN = 5
@@ -54,9 +54,18 @@ def name_rows(database: DuckDBPyConnection, staging: Staging, ledger: Ledger) ->
         "values with --kpi. If they are like cart_cpu, pass --split _. To name the one component, "
         "pass --name.": titles,
         "Read as counters, going by their names and values: {}. --gauge overrules that.": counters,
-        "Named like counters, but read as they stand: {}. --counter overrules that.": {
+        "Like counters by name or course, but read as they stand: {}. --counter overrules that.": {
             name for name in guessed - counters if name in ledger.is_counter
         },
+        "Counters such as {} never rise twice in a row, so their rates alternate with zeros. The "
+        "query's step is likely shorter than the scrape interval. Raise it, or --step.": (
+            _oversampled(kpis, courses)
+        ),
+        "There is no mean of {}, which needs _sum and _count in one import.": {
+            kpi.name for kpi in kpis if kpi.kind == "counter" and kpi.name.endswith("_sum")
+        },
+        "Earlier rows of {} are named by pod, and these name none. For one name, import all the "
+        "files together with --replace.": components.named_twice,
     }
     notes = [text.format(_some(found)) for text, found in chosen.items() if found]
     if any(account.read["spans"] for account in staging.accounts):
@@ -69,6 +78,13 @@ def name_rows(database: DuckDBPyConnection, staging: Staging, ledger: Ledger) ->
     if is_label and not any(origin.chosen for origin in origins.values()):
         notes.append(f"No row has the label {staging.options.component!r} of --component.")
     return notes
+
+
+def _oversampled(kpis: list[Kpi], courses: dict[int, Course]) -> set[str]:
+    counters = {kpi: courses[kpi.series] for kpi in kpis if kpi.kind == "counter"}
+    if any(course.rises_twice for course in counters.values()):
+        return set()
+    return {kpi.name for kpi, course in counters.items() if course.rises >= MANY_RISES}
 
 
 def _table(database: DuckDBPyConnection, name: str, **columns: Iterable[object]) -> None:

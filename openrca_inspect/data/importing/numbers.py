@@ -29,6 +29,7 @@ _NUMBER = re.compile(
     r"(?P<sign>[-+\u2212(]?)[$€£]?\s*(?P<digits>\d+(?:[.,'\s]\d+)*\.?|[.,]\d+)(?P<power>[eE][+-]?\d+)?"
     r"\s*(?P<unit>(?:[^\W\d]|[%°€/])[^\d]{0,15})?\)?"
 )
+_CLOCK = re.compile(r"(?:(\d{1,6}) d(?:ays?)?,? )?(\d{1,6}):([0-5]\d):([0-5]\d(?:\.\d+)?)")
 _GROUPED = {
     mark: re.compile(rf"[1-9]\d{{0,2}}(?:[{other}'\s]\d{{3}})+(?:[{mark}]\d*)?|\d*(?:[{mark}]\d*)?")
     for mark, other in (".,", ",.")
@@ -39,7 +40,7 @@ GAPS = frozenset(
 
 
 def is_number(cell: str) -> bool:
-    if cell.casefold() in _TRUTHS:
+    if cell.casefold() in _TRUTHS or _CLOCK.fullmatch(cell):
         return True
     found = _NUMBER.fullmatch(cell)
     return bool(found and any(form.fullmatch(found["digits"]) for form in _GROUPED.values()))
@@ -63,7 +64,7 @@ def decimal_mark(cells: Iterable[str], separator: str) -> str:
 
 
 def has_unit(cell: str) -> bool:
-    return bool((found := _NUMBER.fullmatch(cell)) and found["unit"])
+    return bool(((found := _NUMBER.fullmatch(cell)) and found["unit"]) or _CLOCK.fullmatch(cell))
 
 
 def read_numbers(cells: pa.Array, mark: str) -> NDArray[np.float64]:
@@ -81,6 +82,9 @@ def read_numbers(cells: pa.Array, mark: str) -> NDArray[np.float64]:
 
 
 def _amount(cell: str, mark: str) -> tuple[float, str]:
+    if clock := _CLOCK.fullmatch(cell):
+        days, hours, minutes, seconds = map(float, clock.groups("0"))
+        return ((days * 24 + hours) * 60 + minutes) * 60 + seconds, "s"
     found = _NUMBER.fullmatch(cell)
     if not found or not _GROUPED[mark].fullmatch(found["digits"]):
         return _TRUTHS.get(cell.casefold(), math.nan), ""

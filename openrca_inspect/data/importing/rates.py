@@ -12,9 +12,25 @@ _KPIS = pa.schema(
 )
 _COURSES = """
 SELECT series, min(time), max(time), count(total) > 0, count(*) FILTER (value > before),
-    count(*) FILTER (value < before), count(*) FILTER (value < before AND value > before / 2)
-FROM (SELECT *, lag(value) OVER (PARTITION BY series ORDER BY time) AS before FROM staged_metrics)
+    count(*) FILTER (value < before), count(*) FILTER (value < before AND value > before / 2),
+    count(*) FILTER (value > before AND before > earlier) > 0
+FROM (
+    SELECT *, lag(value) OVER run AS before, lag(value, 2) OVER run AS earlier
+    FROM staged_metrics WINDOW run AS (PARTITION BY series ORDER BY time))
 GROUP BY series
+"""
+# A range query repeats the last scrape at times of its own, so a rate from one export's point to
+# another's is wrong. A file carries on from the one before only if it starts a step after its end.
+_LANES = """
+CREATE TABLE lanes AS
+SELECT series, file, count(*) FILTER (began <= reached + 0.9 * step)
+    OVER (PARTITION BY series ORDER BY began, file) AS lane
+FROM (
+    SELECT series, file, min(time) AS began,
+        (max(time) - began) / greatest(count(*) - 1, 1) AS step,
+        max(max(time)) OVER (PARTITION BY series ORDER BY min(time), file
+            ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS reached
+    FROM staged_metrics GROUP BY series, file)
 """
 # `since` is when the point's `rise` began. OTLP says so after a restart, and Prometheus does not.
 # A point whose start is its own time has an unknown start, and the next ones repeat that start.
@@ -23,19 +39,22 @@ _STEPS = """
 CREATE TABLE steps AS
 WITH points AS (
     SELECT *, row_number() OVER same AS copy, value <> first(value) OVER same AS differs
-    FROM staged_metrics JOIN kpis USING (series) WHERE kind <> 'gauge' OR is_histogram
-    WINDOW same AS (PARTITION BY series, time ORDER BY file, position)
+    FROM staged_metrics JOIN kpis USING (series) JOIN lanes USING (series, file)
+    WHERE kind <> 'gauge' OR is_histogram
+    WINDOW same AS (PARTITION BY series, lane, time ORDER BY position)
+), sums AS (
+    SELECT "count", time, arg_min(value, position) AS value
+    FROM staged_metrics JOIN kpis USING (series) WHERE kind = 'sum' GROUP BY ALL
 ), paired AS (
-    SELECT p.file, p.series, p.time, p.value, p.kind, p.copy, p.differs,
+    SELECT p.file, p.series, p.lane, p.time, p.value, p.kind, p.copy, p.differs,
         nullif(p.start, 0) AS start,
         coalesce(p.total, sums.value) AS total, p.kind IN ('delta', 'gauge') AS is_delta
-    FROM points p LEFT JOIN (FROM points WHERE kind = 'sum' AND copy = 1) sums
-        ON sums."count" = p.series AND sums.time = p.time
+    FROM points p LEFT JOIN sums ON sums."count" = p.series AND sums.time = p.time
 ), lagged AS (
     SELECT *, lag(time) OVER run AS before, lead(time) OVER run AS after,
         lag(value) OVER run AS old_value, lag(total) OVER run AS old_total,
         lag(start) OVER run AS old_start
-    FROM paired WINDOW run AS (PARTITION BY series, copy ORDER BY time)
+    FROM paired WINDOW run AS (PARTITION BY series, lane, copy ORDER BY time)
 ), risen AS (
     SELECT *, start >= before AND start IS DISTINCT FROM old_start AS is_new,
         is_delta OR before IS NULL OR value < old_value OR is_new
@@ -92,6 +111,7 @@ def courses(database: DuckDBPyConnection) -> dict[int, Course]:
 def convert(database: DuckDBPyConnection, kpis: list[Kpi]) -> list[tuple[int, str, int, str]]:
     """Make the view `new_metrics`, and say of each file which points gave no row."""
     database.from_arrow(pa.Table.from_pylist([*map(vars, kpis)], _KPIS)).create("kpis")
+    database.execute(_LANES)
     database.execute(_STEPS)
     database.execute(_ROWS)
     return database.execute(_SKIPPED).fetchall()

@@ -34,6 +34,8 @@ from openrca_inspect.runtime.tables.instants import read_window
 
 _MEMORY, _THREADS = "450MB", 4
 _PROBLEMS_SHOWN = 10
+_Source = tuple[Path | str, Callable[[Intake], None]]
+"""A file or a query, and what reads it."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,7 @@ def _zone(folder: Path, options: Options) -> ZoneInfo:
 
 def _sources(
     files: list[Path], server: Server | None, options: Options, zone: ZoneInfo
-) -> Iterator[tuple[str, Callable[[Intake], None]]]:
+) -> Iterator[_Source]:
     if server:
         try:
             start, end = read_window(
@@ -117,10 +119,10 @@ def _sources(
         window, kinds = (start / 1e6, end / 1e6), prometheus_server.kinds_of(server)
         for query in server.queries:
             yield query, partial(prometheus_server.read, server, query, window, kinds)
-    yield from ((str(path), partial(read_file, path)) for path in files)
+    yield from ((path, partial(read_file, path)) for path in files)
 
 
-def _read(staging: Staging, sources: Iterable[tuple[str, Callable[[Intake], None]]]) -> None:
+def _read(staging: Staging, sources: Iterable[_Source]) -> None:
     problems = []
     for name, read in sources:
         intake = Intake(staging, name)

@@ -41,8 +41,14 @@ def holds_spans(sheet: Sheet) -> bool:
 
 def text_column(sheet: Sheet) -> int | None:
     """That of a table of logs."""
-    for at in (sheet.find("text"), sheet.find("value")):
-        if at is not None and not sheet.holds_numbers(at):
+    chosen, value = sheet.intake.options.columns, sheet.find("value")
+    has_readings = value is not None and sheet.holds_numbers(value)
+    is_metrics = has_readings and ("value" in chosen or sheet.find("kpi") is not None)
+    for at in (sheet.find("text"), value):
+        if at is None or sheet.holds_numbers(at):
+            continue
+        # A table of metrics may have a remark here and there.
+        if "text" in chosen or (sheet.is_filled(at) and not is_metrics):
             return at
     return None
 
@@ -81,6 +87,7 @@ def read_spans(sheet: Sheet) -> None:
         if "parent_id" in cells:
             is_root = pc.is_in(pc.utf8_lower(cells["parent_id"]), _NO_PARENT)
             cells["parent_id"] = pc.if_else(is_root, "", cells["parent_id"])
+            cells["parent_id"] = _as_ids(cells["parent_id"])
         sheet.intake.add_columns(
             "spans",
             time=start,
@@ -91,8 +98,19 @@ def read_spans(sheet: Sheet) -> None:
         )
 
 
+def _as_ids(cells: pa.Array) -> pa.Array:
+    """pandas writes a column of whole numbers as floats if it has gaps, as parents' ids do."""
+    if (is_rounded := pc.match_substring_regex(cells, r"^\d\.\d+[eE]\+\d+$")).true_count:
+        raise Unreadable(
+            f"Its parents' ids were rounded, as in {cells.filter(is_rounded)[0].as_py()[:40]!r}. "
+            "Export it again with ids as text."
+        )
+    is_float = pc.all(pc.match_substring_regex(cells, r"^(\d+\.0)?$")).as_py()
+    return pc.replace_substring(cells, ".0", "") if is_float else cells
+
+
 def _unit(sheet: Sheet, at: int, written: NDArray[np.float64], lengths: NDArray[np.float64]) -> str:
-    if any(re.search(r"\d\s*[nuµμm]?s$", cell) for cell in sheet.samples[at]):
+    if any(re.search(r"\d\s*[nuµμm]?s$|\d:\d\d:", cell) for cell in sheet.samples[at]):
         return "s"
     if unit := duration_unit_in(sheet.names[at]):
         return unit

@@ -81,7 +81,7 @@ def _columns(sheet: Sheet) -> tuple[dict[int, str], list[int]]:
     """Those that hold labels, each with its label, and those that hold values."""
     times = with_role("time", sheet.names) + with_role("end", sheet.names)
     is_long, kpi = sheet.find("value") is not None, sheet.find("kpi")
-    labels, values = sheet.naming_columns(), []
+    labels, values, remarks = sheet.naming_columns(), [], sheet.find("text")
     # In a wide table, a column of numbers that is headed `app` is the series of that name.
     for at in [
         at for at in labels if not is_long and labels[at] != EXACT and sheet.holds_numbers(at)
@@ -94,6 +94,8 @@ def _columns(sheet: Sheet) -> tuple[dict[int, str], list[int]]:
     for at, name in enumerate(sheet.names):
         is_time = name in times and _holds_times(sheet, at)
         if at in labels or at in sheet.time_columns or is_time or _INDEX.fullmatch(fold(name)):
+            continue
+        if at == remarks and not (sheet.holds_numbers(at) or sheet.is_filled(at)):
             continue
         if not sheet.holds_numbers(at) or (is_long and _NUMERIC_LABEL.fullmatch(fold(name))):
             labels[at] = _LEGEND if fold(name) == _LEGEND else name
@@ -108,7 +110,9 @@ def _columns(sheet: Sheet) -> tuple[dict[int, str], list[int]]:
 
 
 def _holds_times(sheet: Sheet, at: int) -> bool:
-    return not sheet.holds_numbers(at) or all(len(cell) > 8 for cell in sheet.samples[at])
+    return not sheet.holds_numbers(at) or all(
+        len(cell) > 8 or ":" in cell for cell in sheet.samples[at]
+    )
 
 
 def _series(intake: Intake, heading: str, labels: dict[str, str]) -> int:

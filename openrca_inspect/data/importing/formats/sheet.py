@@ -34,6 +34,7 @@ _CLOCK_ALONE = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[aApP][mM])?")
 _STARTS_WITH_TIME = re.compile(r".{0,30}\d:\d\d|\d{9}|\d{1,4}[-/.]\d\d?[-/.]\d\d")
 _JSON = re.compile(r'[\s\[]*\{\s*"')
 _JSON_BELOW = re.compile(r'([^"\n]*\n)+[\[{]\n')
+_PREFIXED_JSON = re.compile(r'^[\w.-]+ +\| \{"', re.MULTILINE)
 _NO_TIME = (
     "It is neither JSON nor a table with a column of times. If it has one, name it with "
     "--column time=NAME."
@@ -56,6 +57,11 @@ class Sheet:
             raise Unreadable(f"It is JSON in {encoding.upper()}. Save it as UTF-8.")
         if _JSON_BELOW.match("".join(head[:5])):
             raise NotTelemetry("It has text above its JSON. Remove that, if it is an export.")
+        if _PREFIXED_JSON.search("".join(head)):
+            raise NotTelemetry(
+                "It has a name before each line of JSON. Save each service's log as a file, with "
+                "`docker compose logs --no-log-prefix SERVICE`."
+            )
         if any(line.startswith("# TYPE ") for line in head[:2]):
             raise NotTelemetry(
                 "It is in Prometheus's text format. Export a range query's JSON, or give the "
@@ -78,6 +84,7 @@ class Sheet:
             raise NotTelemetry(" ".join(["It has no rows.", *self._reader.defects]))
         self.samples = [_sample(cells) for cells in self._first]
         self.time_columns = self._time_columns(self._first)
+        self._refuse_second_header([cells[:1] for cells in self._first])
 
     def __iter__(self) -> Iterator[Batch]:
         yield from map(self._without_headers, chain([self._first or []], self._rest))
@@ -91,6 +98,11 @@ class Sheet:
     def holds_numbers(self, column: int) -> bool:
         sample = self.samples[column]
         return sum(map(is_number, sample)) >= 0.6 * len(sample)
+
+    def is_filled(self, column: int) -> bool:
+        """In half of the first rows, or more."""
+        cells = (self._first or [])[column]
+        return bool(2 * pc.not_equal(cells, "").true_count >= len(cells))
 
     def mark(self, columns: list[int]) -> str:
         cells = (cell for column in columns for cell in self.samples[column])
@@ -154,6 +166,16 @@ class Sheet:
                 "read as JSON or CSV, and not as plain text."
             )
         return -number, separator, names
+
+    def _refuse_second_header(self, row: Batch) -> None:
+        """As pandas writes for columns of two levels."""
+        repeated = {name for name, count in Counter(self.names).items() if name and count > 1}
+        below = [row[at][0].as_py() for at, name in enumerate(self.names) if name in repeated]
+        if len({*below}) > 1 and not any(map(is_number, below)) and not self.times(row).any():
+            raise Unreadable(
+                "It has two rows of headings. Join them into one, such as cart_cpu, and pass "
+                "--split _."
+            )
 
     def _batches(self, places: list[str]) -> Iterator[Batch]:
         try:
