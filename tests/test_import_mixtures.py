@@ -45,6 +45,7 @@ def test_an_exporters_series_belong_to_what_it_reports_on():
     kubelet = {"__name__": "pods", "job": "kubelet", "instance": "10.0.0.1:10250", "node": "n0"}
     series = [
         (kubelet, [1]),
+        ({"__name__": "up", "service": "cart", "pod": "cart-0"}, [1]),
         exporter("node-exporter", __name__="load", instance="10.0.0.1:9100"),
         exporter("kube-state-metrics", __name__="ready", instance="10.9.9.9:80", deployment="cart"),
         ({"__name__": "uname", "job": "node", "instance": "10.0.0.2:9100", "nodename": "vm"}, [1]),
@@ -53,7 +54,7 @@ def test_an_exporters_series_belong_to_what_it_reports_on():
     imported(saved("b", matrix(({"__name__": "load", "instance": "10.0.0.2:9100"}, [1]))))
     assert described()["components"] == {"node": ["n0", "vm"], "service": ["cart"]}
     assert {name.partition("{")[0] for name in metrics()} == {
-        *("n0 pods", "n0 load", "cart ready", "vm uname", "vm load")
+        *("n0 pods", "n0 load", "cart ready", "cart up", "vm uname", "vm load")
     }
 
 

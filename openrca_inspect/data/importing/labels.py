@@ -68,6 +68,9 @@ def origin_of(labels: Mapping[str, str], wanted: str | None) -> Origin:
         values = filter(None, (_name(folded[name]) for name in names if name in folded))
         own = (text for text in values if not (role in may_be_exporter and _EXPORTER.search(text)))
         found[role] = next(own, "")
+    if found["service"] and _EXPORTER.search(folded.get("job", "")):
+        # The address is the exporter's, and not that of a replica.
+        found["instance"] = ""
     # Both OpenTelemetry and Promtail write a job as namespace/name.
     found["job"] = found["job"].rpartition("/")[2]
     if "image" in folded and not found["pod"]:
