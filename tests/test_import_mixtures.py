@@ -52,9 +52,13 @@ def test_an_exporters_series_belong_to_what_it_reports_on():
     ]
     imported(saved("a", matrix(*series)))
     imported(saved("b", matrix(({"__name__": "load", "instance": "10.0.0.2:9100"}, [1]))))
-    assert described()["components"] == {"node": ["n0", "vm"], "service": ["cart"]}
+    assert described()["components"] == {
+        "node": ["n0", "vm"],
+        "pod": ["cart-0"],
+        "service": ["cart"],
+    }
     assert {name.partition("{")[0] for name in metrics()} == {
-        *("n0 pods", "n0 load", "cart ready", "cart up", "vm uname", "vm load")
+        *("n0 pods", "n0 load", "cart ready", "cart-0 up", "vm uname", "vm load")
     }
 
 

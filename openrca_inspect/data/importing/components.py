@@ -37,13 +37,16 @@ class Components:
         """For an origin with a legend: what is left of that without the component."""
         places = {at: self._place(self._without_legend(at)) for at in origins}
         replicas = defaultdict(set)
-        for service, replica, _ in places.values():
-            replicas[service].add(replica)
+        for at, (service, replica, _) in places.items():
+            if not at.is_of_all_pods:
+                replicas[service].add(replica)
+        by_pod = {ledger.service_of.get(name) for name in self._earlier}
         self.names: dict[Origin, str] = {}
         for at, (service, replica, level) in places.items():
             # An address says less than the service's name, unless there are several.
             is_worth_it = level == "pod" or len(replicas[service]) > 1
-            is_whole = "" in replicas[service] or service in self._earlier or not is_worth_it
+            is_whole = not replica or "" in replicas[service] or not is_worth_it
+            is_whole |= service in self._earlier and service not in by_pod
             is_whole |= ledger.component == "service"
             name = service if is_whole and replica not in self._earlier else replica
             self.names[at] = name
@@ -55,8 +58,8 @@ class Components:
                 ledger.service_of.setdefault(name, service)
             if at.node and at.node != name:
                 ledger.nodes_of[name] = sorted({*ledger.nodes_of.get(name, ()), at.node})
-        by_pod = {ledger.service_of.get(name) for name in self._earlier}
-        self.named_twice = {name for name in self.names.values() if name in by_pod} - self._earlier
+        own = {name for at, name in self.names.items() if not at.is_of_all_pods}
+        self.named_twice = (own & by_pod) - self._earlier
         """Services that now have rows under their own name, and had them under their pods'."""
 
     def _learn_addresses(self, origins: Collection[Origin]) -> None:

@@ -50,6 +50,8 @@ class Origin(NamedTuple):
     """The name to use if there is no other: that of the file, or --name."""
     legend: str = ""
     """A column's heading, which may name a component, a KPI or both."""
+    is_of_all_pods: bool = False
+    """As a Deployment's count of replicas is. It is no reason to give up the pods' names."""
 
 
 @lru_cache(maxsize=4096)
@@ -68,7 +70,8 @@ def origin_of(labels: Mapping[str, str], wanted: str | None) -> Origin:
         values = filter(None, (_name(folded[name]) for name in names if name in folded))
         own = (text for text in values if not (role in may_be_exporter and _EXPORTER.search(text)))
         found[role] = next(own, "")
-    if found["service"] and _EXPORTER.search(folded.get("job", "")):
+    is_reported = bool(found["service"] and _EXPORTER.search(folded.get("job", "")))
+    if is_reported:
         # The address is the exporter's, and not that of a replica.
         found["instance"] = ""
     # Both OpenTelemetry and Promtail write a job as namespace/name.
@@ -82,7 +85,7 @@ def origin_of(labels: Mapping[str, str], wanted: str | None) -> Origin:
     chosen = labels.get(EXACT, "")
     if wanted and wanted != "service":
         chosen = found.get(wanted) or folded.get(fold(wanted)) or chosen
-    return Origin(clean(chosen), **found)
+    return Origin(clean(chosen), **found, is_of_all_pods=is_reported and not found["pod"])
 
 
 def service_of_pod(pod: str) -> str:
