@@ -167,7 +167,9 @@ def test_it_outlives_its_own_commands(generated, model_server):
     assert "alive" in str(results_of(model_server.requests[1]))
     assert "had too many processes" in str(model_server.requests[2])
     assert score_of(sample).value["strict"] == 1
-    assert {*score_of(sample).metadata["kernel_events"]} == {"out_of_memory", "too_many_processes"}
+    # The flood may or may not take the idle kernel with it.
+    events = {*score_of(sample).metadata["kernel_events"]} - {"restart"}
+    assert events == {"out_of_memory", "too_many_processes"}
 
 
 def test_it_refuses_to_run_outside_a_container(generated):

@@ -300,7 +300,9 @@ def test_the_job_writes_the_disguise_that_a_pod_mounts(generated, tmp_path):
     assert all(path.startswith(".openrca/disguised/") for path, *_ in from_the_volume(pod))
 
     def execute(program, timeout):
-        options = [f"--env={name}={value}" for name, value in environment_of(pod).items()]
+        # The kubelet sets these two. The container has no network.
+        api = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": 443}
+        options = [f"--env={name}={value}" for name, value in (environment_of(pod) | api).items()]
         options += [f"--volume={volume / path}:{at}:ro" for path, at, _ in from_the_volume(pod)]
         line = [*docker, *options, image, *program]
         return ExecResult(True, 0, subprocess.check_output(line, text=True), "")
