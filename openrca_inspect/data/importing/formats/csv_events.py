@@ -100,13 +100,13 @@ def read_spans(sheet: Sheet) -> None:
 
 def _as_ids(cells: pa.Array) -> pa.Array:
     """pandas writes a column of whole numbers as floats if it has gaps, as parents' ids do."""
-    if (is_rounded := pc.match_substring_regex(cells, r"^\d\.\d+[eE]\+\d+$")).true_count:
+    if (is_rounded := pc.match_substring_regex(cells, r"^\d[.,]\d+[eE]\+\d+$")).true_count:
         raise Unreadable(
             f"Its parents' ids were rounded, as in {cells.filter(is_rounded)[0].as_py()[:40]!r}. "
             "Export it again with ids as text."
         )
-    is_float = pc.all(pc.match_substring_regex(cells, r"^(\d+\.0)?$")).as_py()
-    return pc.replace_substring(cells, ".0", "") if is_float else cells
+    is_float = pc.all(pc.match_substring_regex(cells, r"^(\d+[.,]0)?$")).as_py()
+    return pc.utf8_slice_codeunits(cells, 0, -2) if is_float else cells
 
 
 def _unit(sheet: Sheet, at: int, written: NDArray[np.float64], lengths: NDArray[np.float64]) -> str:
