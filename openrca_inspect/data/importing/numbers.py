@@ -29,7 +29,7 @@ _NUMBER = re.compile(
     r"(?P<sign>[-+\u2212(]?)[$€£]?\s*(?P<digits>\d+(?:[.,'\s]\d+)*\.?|[.,]\d+)(?P<power>[eE][+-]?\d+)?"
     r"\s*(?P<unit>(?:[^\W\d]|[%°€/])[^\d]{0,15})?\)?"
 )
-_CLOCK = re.compile(r"(?:(\d{1,6}) d(?:ays?)?,? )?(\d{1,6}):([0-5]\d):([0-5]\d(?:\.\d+)?)")
+_CLOCK = re.compile(r"(?:(\d{1,6})\sd(?:ays?)?,?\s)?(\d{1,6}):([0-5]\d):([0-5]\d(?:\.\d+)?)")
 _GROUPED = {
     mark: re.compile(rf"[1-9]\d{{0,2}}(?:[{other}'\s]\d{{3}})+(?:[{mark}]\d*)?|\d*(?:[{mark}]\d*)?")
     for mark, other in (".,", ",.")
