@@ -4,14 +4,17 @@ import json
 import re
 import shlex
 
+import anyio
 import pytest
-from inspect_ai.model import get_model
+from inspect_ai.model import ChatMessageUser, GenerateConfig, get_model
 
 from openrca_inspect import OpenRCAError, bank, coding_agent
+from openrca_inspect.agents.coding.requests import Requests
 from openrca_inspect.agents.prompting import read_prompt
-from openrca_inspect.agents.tool_loop import GO_ON
+from openrca_inspect.agents.tool_loop import CUT_OFF_IN_A_ROW, GO_ON
 from openrca_inspect.results.reading.transcripts import conduct_of
 from openrca_inspect.results.why.calls import error_of
+from openrca_inspect.sample_store import OpenRCA
 from tests.agent_support import first_answer, first_sample
 from tests.model_server import NO_CHOICES, OVERFLOW, Raw, Said, refusal, results_of, served
 from tests.support import cases_of, right_answer, run, score_of, scripted
@@ -128,19 +131,33 @@ def test_a_fault_of_the_server_is_no_score(generated, model_server):
 
 
 @pytest.mark.docker
+def test_an_overflow_stops_the_program_and_is_scored(generated, model_server):
+    model_server.script = lambda request: OVERFLOW
+    sample = sample_of(generated, "codex_cli")
+    assert not sample.error, sample.error.traceback
+    assert score_of(sample).metadata["outcome"] == "context_overflow"
+
+
 @pytest.mark.parametrize(
-    ("agent", "reply", "outcome"),
+    ("reply", "turns", "stop_reason"),
     [
-        ("claude_code", Said("The cause is", cut_off=True), "cut_off"),
-        ("claude_code", FILTERED, "refusal"),
-        ("codex_cli", OVERFLOW, "context_overflow"),
+        (Said("The cause is", cut_off=True), CUT_OFF_IN_A_ROW, "max_tokens"),
+        (FILTERED, 1, "content_filter"),
     ],
 )
-def test_it_ends_as_the_analyst_would(generated, model_server, agent, reply, outcome):
+def test_so_do_a_refusal_and_replies_that_are_cut_off(model_server, reply, turns, stop_reason):
     model_server.script = lambda request: reply
-    sample = sample_of(generated, agent)
-    assert not sample.error, sample.error.traceback
-    assert score_of(sample).metadata["outcome"] == outcome
+
+    async def ask_until_stopped():
+        requests, asked = Requests(OpenRCA(max_turns=9), set()), [ChatMessageUser(content="Why?")]
+        with requests.scope:
+            while True:
+                await requests.answer(served(), asked, [], None, GenerateConfig())
+        return requests
+
+    requests = anyio.run(ask_until_stopped)
+    assert (requests.error, requests.turns) == (None, turns)
+    assert requests.ending[1].stop_reason == stop_reason
 
 
 @pytest.mark.docker
