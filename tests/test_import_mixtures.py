@@ -139,3 +139,36 @@ def test_what_only_one_import_could_join_is_pointed_out():
 
 def test_the_output_of_docker_compose_names_its_flag():
     assert "--no-log-prefix" in imported(saved("a.log", 'cart-1  | {"ts": 1, "msg": "a"}'), code=1)
+
+
+def test_a_line_from_loki_is_one_entry_however_it_was_saved():
+    line, at = "level=error msg=refused err=EOF peer=db", f"{T}000000000"
+    labels = {"app": "cart", "level": "error", "msg": "refused", "err": "EOF"}
+    said = imported(
+        saved("logcli", {"labels": labels, "line": line, "timestamp": "2026-03-02T14:00:00Z"}),
+        saved("explore.json", [{"line": line, "timestamp": at, "fields": labels}]),
+        saved("explore.csv", "Line,tsNs,app,msg", f"{line},{at},cart,refused"),
+        saved("api.json", {"streams": [{"stream": labels, "values": [[at, line]]}]}),
+    )
+    assert rows("logs", "component", "level", "text") == [("cart", "error", line)]
+    assert said.count("duplicates: 1") == 3
+
+
+def test_a_process_id_makes_no_span_of_a_log():
+    header = "time,level,pid,trace_id,span_id,duration_ms,message"
+    imported(saved("cart.csv", header, f"{T},INFO,7,a,b,12,served"))
+    assert (rows("logs", "text"), rows("spans", "span_id")) == ([("served",)], [])
+
+
+def test_grafanas_labels_to_fields_names_a_kpi_once():
+    imported(saved("a.csv", "Time,wait,__name__,service", f"{T},5,wait,cart"))
+    assert metrics() == {"cart wait": {0: 5}}
+
+
+def test_a_go_programs_parts_and_banner_are_not_misread():
+    entries = [{"ts": T, "msg": "up"}] * 2 + [{"ts": T, "msg": "full", "component": "tsdb"}]
+    said = imported(saved("store.log", "2026/03/02 14:00:00 starting", *entries))
+    assert rows("logs", "component") == [("store",)] * 3
+    assert "cannot be read: 1, such as '2026/03/02 14:00:00 starting'" in said
+    imported("store.log", "--replace", "--component=component")
+    assert ("tsdb",) in rows("logs", "component")

@@ -62,11 +62,15 @@ def each_decoded(
     for document in documents:
         try:
             yield decode(document)
-        except msgspec.ValidationError as error:
-            intake.skip(f"entries that are not valid {intake.account.format}", example=error)
         except _FAULTS as error:
             start = bytes(memoryview(document)[:60]).decode(errors="replace").strip()
-            intake.skip("lines that cannot be read", example=f"{start!r}, which {_why(error)}")
+            if not isinstance(error, msgspec.ValidationError):
+                intake.skip("lines that cannot be read", example=f"{start!r}, which {_why(error)}")
+            elif start.startswith("{"):
+                intake.skip(f"entries that are not valid {intake.account.format}", example=error)
+            else:
+                # A banner that begins with a date looks like a number to the decoder.
+                intake.skip("lines that cannot be read", example=f"{start!r}, which is no object")
 
 
 def fields_of(document: Document) -> dict[str, Raw]:

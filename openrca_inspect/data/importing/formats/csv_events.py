@@ -27,8 +27,11 @@ _NO_PARENT = pa.array(["root", "null", "none", "nan", "-1", "-"])
 
 def holds_spans(sheet: Sheet) -> bool:
     has_length = sheet.find("duration") is not None or sheet.find("end") is not None
-    # A log may name the span that it was written in, and how long something took.
-    is_log = text_column(sheet) is not None and sheet.find("parent_id") is None
+    # A log may name the span that it was written in, how long something took, and its process.
+    parent = sheet.find("parent_id")
+    is_log = text_column(sheet) is not None and (
+        parent is None or (fold(sheet.names[parent]) == "pid" and sheet.find("level") is not None)
+    )
     if not has_length or is_log or sheet.find("trace_id") is None:
         return False
     if sheet.find("span_id") is None:
@@ -42,6 +45,10 @@ def holds_spans(sheet: Sheet) -> bool:
 def text_column(sheet: Sheet) -> int | None:
     """That of a table of logs."""
     chosen, value = sheet.intake.options.columns, sheet.find("value")
+    names = [*map(fold, sheet.names)]
+    if "text" not in chosen and {"line", "tsns"} <= {*names}:
+        # Grafana puts what Loki parsed from a line beside the whole of it.
+        return names.index("line")
     has_readings = value is not None and sheet.holds_numbers(value)
     is_metrics = has_readings and ("value" in chosen or sheet.find("kpi") is not None)
     for at in (sheet.find("text"), value):

@@ -128,7 +128,8 @@ def _series(intake: Intake, heading: str, labels: dict[str, str]) -> int:
             words = f"{labels.pop('__name__', braces[1])}{braces[3]}".strip()
         elif is_legend and not name:
             legend = part
-        name = f"{name} {words}".strip()
+        # Grafana's "Labels to fields" gives the name both as a heading and in a column.
+        name = name if words == name else f"{name} {words}".strip()
     is_placed, split = any(origin_of(labels, intake.options.component)), intake.options.split
     if split and not is_placed and all(parts := legend.partition(split)):
         name, labels = parts[2].strip(), labels | {EXACT: parts[0]}

@@ -25,6 +25,8 @@ _WRAPPERS = re.compile(
 _THROWN = re.compile(
     r"(err|error|exception|thrown)(message|type|class|name|value)?|excinfo|stacktrace|x"
 )
+# As logcli and Grafana's Explore save an entry.
+_FROM_LOKI = re.compile(r"(line|timestamp|date)$|(labels|fields)\.")
 _AMOUNT = re.compile(r"-?\d{1,8}(\.\d+)?")
 _HOLE = re.compile(r"\{[@$]?(\w+)(?:[,:][^{}]*)?\}")
 _DEEPEST = 5
@@ -53,6 +55,9 @@ def read(documents: Iterable[Document], intake: Intake) -> None:
         if {"name", "pid", "hostname"} <= {*keys}:
             # Bunyan and pino call the program `name`.
             labels.setdefault("app", "name")
+        if "component" not in regular:
+            # Go's loggers name a part of the program in this way.
+            labels.pop("component", None)
         usual = {name: key for name, key in labels.items() if key in regular}
         if (said := origin_of(dict.fromkeys(usual, "x"), None)).service or said.pod:
             labels = usual
@@ -61,6 +66,9 @@ def read(documents: Iterable[Document], intake: Intake) -> None:
         if (chosen := options.columns.get("component")) in key_of:
             labels[EXACT] = key_of[chosen]
         thrown = [key for key in keys if _THROWN.fullmatch(fold(_WRAPPERS.sub("", key)))]
+        if "line" in keys and all(map(_FROM_LOKI.match, keys)) and "text" not in options.columns:
+            # The whole line, and not what Loki parsed from it, as in the query API's answer.
+            roles[2], thrown = ["line"], []
         if options.columns.get("text") == "*":
             refuse_answers(keys)
             roles[2] = []
