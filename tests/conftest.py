@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from rich.live import Live
 
 from tests.proxies import PROXY_PROGRAMS, certificate, company_hub, proxy  # noqa: F401
 
@@ -75,6 +76,15 @@ def _own_folders(tmp_path_factory):
         patch.setenv("COLUMNS", "400")
         # The image of a plain install, though the tests have inspect-swe.
         patch.setenv("OPENRCA_CODING_AGENTS", "false")
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_unseen_drawing():
+    """With display="none", Inspect still lays out its live panel, for a console that is quiet."""
+    draw = Live.refresh
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Live, "refresh", lambda live: live.console.quiet or draw(live))
         yield
 
 

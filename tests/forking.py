@@ -16,8 +16,10 @@ from tempfile import NamedTemporaryFile
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
-        *("inspect_ai._cli.main", "inspect_ai.agent._acp.server", "inspect_ai.model._openai"),
-        *("fastapi", "k8s_sandbox", "openai.resources", "pytest"),
+        *("inspect_ai._cli.main", "inspect_ai.agent._acp.server"),
+        # A sample's start imports every provider that is installed.
+        *("inspect_ai.model._providers.anthropic", "inspect_ai.model._providers.openai"),
+        *("fastapi", "inspect_swe", "k8s_sandbox", "openai.resources", "pandas", "pytest"),
     ]
 )
 
