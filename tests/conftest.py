@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import shutil
@@ -44,6 +45,11 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if any(map(item.get_closest_marker, NEEDS_A_PROGRAM)):
             item.add_marker("slow")
+
+
+def pytest_collection_finish():
+    # Otherwise every full collection walks all the libraries' objects.
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):

@@ -4,6 +4,7 @@ Importing it takes several seconds, which would otherwise be most of the suite's
 and the Hub's client are not imported ahead, so each command loads them under its own environment.
 """
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -59,6 +60,8 @@ class Forked:
 
 
 def _run(words, variables, folder, output):
+    # A collection would touch, and so copy, all that was imported ahead.
+    gc.freeze()
     os.environ.clear()
     os.environ.update(variables)
     os.chdir(folder)

@@ -63,6 +63,17 @@ def python(code):
     return f"python3 -c {shlex.quote(code)}"
 
 
+def failing_steps(agent):
+    return [shell(agent, python("{}[1]")), shell(agent, "grep x /dev/null"), ("Absent", {})]
+
+
+def assert_the_failing_steps_come_first(sample):
+    conduct = conduct_of(sample.model_dump())
+    assert [error_of(step) for step in conduct.steps[:3]] == ["KeyError", None, "Bad call"]
+    assert sample.input in conduct.briefing
+    assert "Mysql02" not in conduct.briefing
+
+
 def sample_of(generated, agent, task=None, model=None, **options):
     task = {"sandbox": "docker"} | (task or {})
     return first_sample(generated, coding_agent(agent), model or served(), task, **options)
@@ -104,17 +115,17 @@ def test_it_solves_the_real_case_with_no_network_and_no_search(reference, model_
 
 
 @pytest.mark.docker
-@pytest.mark.parametrize("agent", SHELLS)
-def test_after_its_turns_it_is_asked_for_the_answer(generated, model_server, agent):
-    answer, request_for_it = first_answer(generated), read_prompt("out_of_turns")
-    steps = [shell(agent, python("{}[1]")), shell(agent, "grep x /dev/null"), ("Absent", {})]
+def test_after_its_turns_it_is_asked_for_the_answer(generated, model_server):
+    agent, answer, request_for_it = (
+        "codex_cli",
+        first_answer(generated),
+        read_prompt("out_of_turns"),
+    )
+    steps = failing_steps(agent)
     model_server.script = lambda request: steps.pop(0) if "tools" in request else answer
     sample = sample_of(generated, agent, {"max_turns": 3})
     assert (score_of(sample).value["strict"], len(model_server.requests)) == (1, 4)
-    conduct = conduct_of(sample.model_dump())
-    assert [error_of(step) for step in conduct.steps] == ["KeyError", None, "Bad call"]
-    assert sample.input in conduct.briefing
-    assert "Mysql02" not in conduct.briefing
+    assert_the_failing_steps_come_first(sample)
     assert score_of(sample).metadata["forced_answer"]
     assert [message.text.strip() for message in sample.messages[-2:]] == [
         request_for_it.strip(),
@@ -171,18 +182,21 @@ def test_codex_runs_the_scripts_of_newer_models_until_a_limit(generated, model_s
 
 
 @pytest.mark.docker
-def test_it_outlives_its_own_commands(generated, model_server):
+def test_it_outlives_its_own_commands_and_then_its_turns(generated, model_server):
     agent = "claude_code"
     steps = [
+        *failing_steps(agent),
         shell(agent, python("x = [b'x' * 10**8 for _ in range(99)]") + "; sleep 1; echo alive"),
         shell(agent, "for n in $(seq 400); do sleep 20 & done; wait"),
         first_answer(generated),
     ]
     model_server.script = lambda request: steps.pop(0)
-    sample = sample_of(generated, agent, {"memory": "1g"})
+    sample = sample_of(generated, agent, {"memory": "1g", "max_turns": 5})
     assert not sample.error, sample.error.traceback
-    assert "alive" in str(results_of(model_server.requests[1]))
-    assert "had too many processes" in str(model_server.requests[2])
+    assert_the_failing_steps_come_first(sample)
+    assert "alive" in str(results_of(model_server.requests[4])[-1])
+    assert "had too many processes" in str(model_server.requests[5])
+    assert score_of(sample).metadata["forced_answer"]
     assert score_of(sample).value["strict"] == 1
     # The flood may or may not take the idle kernel with it.
     events = {*score_of(sample).metadata["kernel_events"]} - {"restart"}
