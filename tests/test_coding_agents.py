@@ -74,6 +74,13 @@ def assert_the_failing_steps_come_first(sample):
     assert "Mysql02" not in conduct.briefing
 
 
+def assert_the_answer_was_forced(sample, answer):
+    assert score_of(sample).value["strict"] == 1
+    assert score_of(sample).metadata["forced_answer"]
+    ending = [message.text.strip() for message in sample.messages[-2:]]
+    assert ending == [read_prompt("out_of_turns").strip(), answer]
+
+
 def sample_of(generated, agent, task=None, model=None, **options):
     task = {"sandbox": "docker"} | (task or {})
     return first_sample(generated, coding_agent(agent), model or served(), task, **options)
@@ -116,21 +123,13 @@ def test_it_solves_the_real_case_with_no_network_and_no_search(reference, model_
 
 @pytest.mark.docker
 def test_after_its_turns_it_is_asked_for_the_answer(generated, model_server):
-    agent, answer, request_for_it = (
-        "codex_cli",
-        first_answer(generated),
-        read_prompt("out_of_turns"),
-    )
+    agent, answer = "codex_cli", first_answer(generated)
     steps = failing_steps(agent)
     model_server.script = lambda request: steps.pop(0) if "tools" in request else answer
     sample = sample_of(generated, agent, {"max_turns": 3})
-    assert (score_of(sample).value["strict"], len(model_server.requests)) == (1, 4)
     assert_the_failing_steps_come_first(sample)
-    assert score_of(sample).metadata["forced_answer"]
-    assert [message.text.strip() for message in sample.messages[-2:]] == [
-        request_for_it.strip(),
-        answer,
-    ]
+    assert_the_answer_was_forced(sample, answer)
+    assert len(model_server.requests) == 4
 
 
 @pytest.mark.docker
@@ -188,16 +187,16 @@ def test_it_outlives_its_own_commands_and_then_its_turns(generated, model_server
         *failing_steps(agent),
         shell(agent, python("x = [b'x' * 10**8 for _ in range(99)]") + "; sleep 1; echo alive"),
         shell(agent, "for n in $(seq 400); do sleep 20 & done; wait"),
-        first_answer(generated),
     ]
-    model_server.script = lambda request: steps.pop(0)
+    answer = first_answer(generated)
+    model_server.script = lambda request: steps.pop(0) if "tools" in request else answer
     sample = sample_of(generated, agent, {"memory": "1g", "max_turns": 5})
     assert not sample.error, sample.error.traceback
     assert_the_failing_steps_come_first(sample)
     assert "alive" in str(results_of(model_server.requests[4])[-1])
     assert "had too many processes" in str(model_server.requests[5])
-    assert score_of(sample).metadata["forced_answer"]
-    assert score_of(sample).value["strict"] == 1
+    assert_the_answer_was_forced(sample, answer)
+    assert len(model_server.requests) == 6
     # The flood may or may not take the idle kernel with it.
     events = {*score_of(sample).metadata["kernel_events"]} - {"restart"}
     assert events == {"out_of_memory", "too_many_processes"}

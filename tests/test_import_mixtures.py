@@ -154,10 +154,22 @@ def test_a_line_from_loki_is_one_entry_however_it_was_saved():
     assert said.count("duplicates: 1") == 3
 
 
+def test_loki_keeps_the_component_and_exception_beside_a_line():
+    labels = {"component": "cart", "exception_message": "no pool", "exception_type": "Timeout"}
+    at = f"{T}000000000"
+    imported(
+        saved("explore.json", [{"line": "Failed", "timestamp": at, "fields": labels}]),
+        saved("api.json", {"streams": [{"stream": labels, "values": [[at, "Failed"]]}]}),
+    )
+    assert rows("logs", "component", "text") == [("cart", "Failed Timeout no pool")]
+
+
 def test_a_process_id_makes_no_span_of_a_log():
     header = "time,level,pid,trace_id,span_id,duration_ms,message"
     imported(saved("cart.csv", header, f"{T},INFO,7,a,b,12,served"))
     assert (rows("logs", "text"), rows("spans", "span_id")) == ([("served",)], [])
+    imported("cart.csv", "--replace", "--column=parent_id=pid")
+    assert rows("spans", "span_id", "parent_id") == [("b", "7")]
 
 
 def test_grafanas_labels_to_fields_names_a_kpi_once():

@@ -27,11 +27,8 @@ _NO_PARENT = pa.array(["root", "null", "none", "nan", "-1", "-"])
 
 def holds_spans(sheet: Sheet) -> bool:
     has_length = sheet.find("duration") is not None or sheet.find("end") is not None
-    # A log may name the span that it was written in, how long something took, and its process.
-    parent = sheet.find("parent_id")
-    is_log = text_column(sheet) is not None and (
-        parent is None or (fold(sheet.names[parent]) == "pid" and sheet.find("level") is not None)
-    )
+    # A log may name the span that it was written in, and how long something took.
+    is_log = text_column(sheet) is not None and not _has_parents(sheet)
     if not has_length or is_log or sheet.find("trace_id") is None:
         return False
     if sheet.find("span_id") is None:
@@ -40,6 +37,14 @@ def holds_spans(sheet: Sheet) -> bool:
             "ids with --column span_id=NAME."
         )
     return True
+
+
+def _has_parents(sheet: Sheet) -> bool:
+    """Beside a level, `pid` is a process, unless --column says otherwise."""
+    if (at := sheet.find("parent_id")) is None:
+        return False
+    is_process = fold(sheet.names[at]) == "pid" and sheet.find("level") is not None
+    return not is_process or "parent_id" in sheet.intake.options.columns
 
 
 def text_column(sheet: Sheet) -> int | None:

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from openrca_inspect.data.importing.documents import Document, decoded
 from openrca_inspect.data.importing.fields import LEVELS, level_of, refuse_answers, with_role
+from openrca_inspect.data.importing.formats import loki
 from openrca_inspect.data.importing.intake import BATCH, Intake
 from openrca_inspect.data.importing.labels import EXACT, IDENTIFYING, fold, origin_of
 from openrca_inspect.data.importing.options import NotTelemetry
@@ -55,7 +56,7 @@ def read(documents: Iterable[Document], intake: Intake) -> None:
         if {"name", "pid", "hostname"} <= {*keys}:
             # Bunyan and pino call the program `name`.
             labels.setdefault("app", "name")
-        if "component" not in regular:
+        if labels.get("component") not in regular:
             # Go's loggers name a part of the program in this way.
             labels.pop("component", None)
         usual = {name: key for name, key in labels.items() if key in regular}
@@ -68,7 +69,7 @@ def read(documents: Iterable[Document], intake: Intake) -> None:
         thrown = [key for key in keys if _THROWN.fullmatch(fold(_WRAPPERS.sub("", key)))]
         if "line" in keys and all(map(_FROM_LOKI.match, keys)) and "text" not in options.columns:
             # The whole line, and not what Loki parsed from it, as in the query API's answer.
-            roles[2], thrown = ["line"], []
+            roles[2], thrown = ["line"], [key_of[name] for name in loki.THROWN if name in key_of]
         if options.columns.get("text") == "*":
             refuse_answers(keys)
             roles[2] = []

@@ -9,6 +9,9 @@ from openrca_inspect.data.importing.documents import Document, decoded
 from openrca_inspect.data.importing.fields import level_of, with_role
 from openrca_inspect.data.importing.intake import Intake, nanoseconds
 
+THROWN = ("exception_type", "exception_message")
+"""An entry that came by OTLP has these beside its line, and not in it."""
+
 
 class _Entry(Struct, array_like=True, gc=False):
     time: int
@@ -28,16 +31,17 @@ def read(streams: Iterable[Document], intake: Intake) -> None:
         for entry in stream.values:
             if described is None or entry.metadata != known:
                 known, described = entry.metadata, _describe(stream, entry, intake)
-            origin, level = described
-            text = entry.line.rstrip("\r\n")
+            origin, level, thrown = described
+            text = " ".join([entry.line.rstrip("\r\n"), *thrown])
             intake.add("logs", nanoseconds(entry.time, 1), origin, level_of(level, text), text)
 
 
-def _describe(stream: _Stream, entry: _Entry, intake: Intake) -> tuple[int, str]:
+def _describe(stream: _Stream, entry: _Entry, intake: Intake) -> tuple[int, str, list[str]]:
     labels = dict(stream.stream)
     for key, value in (entry.metadata or {}).items():
         # Asked to categorize labels, Loki groups them as structuredMetadata and parsed.
         more = value if isinstance(value, dict) else {key: value}
         labels = {name: str(text) for name, text in more.items()} | labels
     levels = with_role("level", labels, intake.options.columns.get("level"))
-    return intake.origin(labels), labels[levels[0]] if levels else ""
+    thrown = [labels[name] for name in THROWN if labels.get(name)]
+    return intake.origin(labels), labels[levels[0]] if levels else "", thrown
