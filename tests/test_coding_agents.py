@@ -53,6 +53,13 @@ def _image_of_the_extra(monkeypatch):
     monkeypatch.setattr("inspect_swe._codex_cli.agentbinary._fetch_models_catalog", no_catalog)
 
 
+@pytest.fixture(autouse=True)
+def _fewer_polls(monkeypatch):
+    """The bridge would run `docker compose exec` five times a second, and starve other tests."""
+    sandbox = "inspect_ai.util._sandbox.docker.docker.DockerSandboxEnvironment"
+    monkeypatch.setattr(f"{sandbox}.default_polling_interval", lambda self: 1)
+
+
 def shell(agent, line):
     tool, argument = SHELLS[agent]
     waits = {"yield_time_ms": 30_000} if agent == "codex_cli" else {}
