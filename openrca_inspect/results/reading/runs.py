@@ -56,6 +56,10 @@ class Attempt:
     in_pilot: bool = False
     readings: Readings | None = None
     """Where the official and the tolerant reading differ."""
+    findings: tuple[str, ...] = ()
+    """The rules that hold for it, once `explain_runs` has applied them."""
+    call_errors: tuple[str, ...] = ()
+    """The kinds of error that its calls met, likewise."""
 
     @property
     def is_scored(self) -> bool:

@@ -87,7 +87,7 @@ def _ticks(report: Report) -> list[float]:
 
 
 def _matrices(run: Run) -> list[Matrix]:
-    tallies: dict[str, dict[tuple[str, str], list[tuple[str, bool]]]] = {}
+    tallies: dict[str, dict[tuple[str, str], list[tuple[Attempt, bool]]]] = {}
     for (system, label, answered), answers in sorted(reason_answers(run).items()):
         tallies.setdefault(system, {})[label, answered] = answers
     matrices = []
@@ -110,8 +110,8 @@ def _matrices(run: Run) -> list[Matrix]:
     return matrices
 
 
-def _matrix_cell(run: Run, title: str, answers: list[tuple[str, bool]]) -> MatrixCell:
-    cases = Selection(run.name, list(dict(answers)), title)
+def _matrix_cell(run: Run, title: str, answers: list[tuple[Attempt, bool]]) -> MatrixCell:
+    cases = Selection(run.name, [attempt.case.id for attempt, _ in answers], title)
     return MatrixCell(len(answers), sum(is_met for _, is_met in answers), cases)
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from openrca_inspect.results.plurals_and_lists import counted
@@ -105,14 +105,21 @@ def _review(run: Run, notes: list[str]) -> dict[Transcript, Review]:
 
 
 def _tally(run: Run, reviews: Mapping[Transcript, Review]) -> tuple[dict[str, Finding], _Rates]:
+    """Apply the rules, and note on each attempt what they found."""
     systems = {case.system.name: case.system for case in run.cases}
     relatives = {name: Relatives(system.description) for name, system in systems.items()}
     verdicts: dict[str, dict[CaseKey, list[tuple[Attempt, bool]]]] = {rule: {} for rule in RULES}
     for key, attempts in run.attempts.items():
-        for attempt in (attempt for attempt in attempts if attempt.is_scored):
+        for at, attempt in enumerate(attempts):
+            if not attempt.is_scored:
+                continue
             found = check_answer(attempt.case, attempt.details, relatives[attempt.case.system.name])
+            errors: set[str] = set()
             if attempt.transcript and attempt.transcript in reviews:
                 found |= reviews[attempt.transcript].found
+                errors.update(reviews[attempt.transcript].errors.values())
+            held = tuple(rule for rule in RULES if found.get(rule))
+            attempts[at] = replace(attempt, findings=held, call_errors=tuple(sorted(errors)))
             for rule, holds in found.items():
                 verdicts[rule].setdefault(key, []).append((attempt, holds))
 

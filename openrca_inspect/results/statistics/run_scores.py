@@ -185,14 +185,14 @@ def reason_confusion(run: Run) -> list[Confusion]:
     ]
 
 
-def reason_answers(run: Run) -> dict[tuple[str, str, str], list[tuple[str, bool]]]:
-    """By system, label and tolerant reading: each case's id, and its official verdict."""
+def reason_answers(run: Run) -> dict[tuple[str, str, str], list[tuple[Attempt, bool]]]:
+    """By system, label and tolerant reading: each attempt, and its official verdict."""
     systems = {case.system.name: case.system.description for case in run.cases}
     candidates = {
         name: {plain_name(reason.name): reason.name for reason in description.reasons}
         for name, description in systems.items()
     }
-    answers: dict[tuple[str, str, str], list[tuple[str, bool]]] = {}
+    answers: dict[tuple[str, str, str], list[tuple[Attempt, bool]]] = {}
     for attempt in run.all_attempts:
         case, details = attempt.case, attempt.details
         for point, given, met in zip(
@@ -202,7 +202,7 @@ def reason_answers(run: Run) -> dict[tuple[str, str, str], list[tuple[str, bool]
                 known = candidates[case.system.name] | {plain_name(point.label): point.label}
                 answered = known.get(plain_name(given), OTHER_REASON) if given else NO_REASON
                 key = case.system.description.name, point.label, answered
-                answers.setdefault(key, []).append((case.id, met and answered == point.label))
+                answers.setdefault(key, []).append((attempt, met and answered == point.label))
     return answers
 
 
