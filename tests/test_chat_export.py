@@ -5,12 +5,18 @@ from pathlib import Path
 import pytest
 from inspect_ai import task_with
 from inspect_ai.log import read_eval_log, write_eval_log
-from inspect_ai.model import ChatMessageAssistant, ContentReasoning, ContentText, ModelOutput
+from inspect_ai.model import (
+    ChatMessageAssistant,
+    ContentReasoning,
+    ContentText,
+    ModelOutput,
+    get_model,
+)
 from openai.types.chat import ChatCompletionMessageParam, ChatCompletionToolParam
 from pydantic import TypeAdapter
 
 from openrca_inspect import analyst, bank, detector, grade, market, rca_agent
-from tests.model_server import question_of, results_of
+from tests.model_server import Said, question_of, results_of
 from tests.results_support import openrca, refusal, without_sandbox
 from tests.support import answer_key, cases_of, command, logs, ls, py, run, scripted
 
@@ -115,6 +121,17 @@ def test_reasoning_is_kept_apart_from_the_reply(generated):
     plain = {"role": "assistant", "content": "It is db-1."}
     reasoned = plain | {"reasoning_content": "Not web-1."}
     assert [line["messages"][1] for line in lines] == [plain, reasoned, reasoned]
+
+
+@pytest.mark.slow
+def test_claude_s_thinking_is_kept_without_its_signature(generated, model_server):
+    model_server.script = lambda request: Said("It is db-1.", reasoning="Not web-1.")
+    options = {"base_url": model_server.url.removesuffix("/v1"), "api_key": "scripted"}
+    claude = get_model("anthropic/claude-sonnet-4-5", streaming=False, memoize=False, **options)
+    task = bank(data_dir=str(generated), sandbox="local", num_examples=1)
+    log = run(task_with(task, setup=without_sandbox(str(generated))), claude, max_tokens=4096)
+    ((line,), _) = exported(log)
+    assert line["messages"][-1]["reasoning_content"] == "Not web-1."
 
 
 @pytest.mark.usefixtures("instant_kernel")

@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import Any
 
 from inspect_ai.log import EvalSample
-from inspect_ai.model import ChatMessage, ChatMessageAssistant, ChatMessageTool
+from inspect_ai.model import ChatMessage, ChatMessageAssistant, ChatMessageTool, ContentReasoning
 from inspect_ai.tool import ToolCall, ToolDef, ToolInfo
 
 from openrca_inspect.backends.tools import telemetry_tools
@@ -56,13 +56,18 @@ def _message(message: ChatMessage) -> Json:
     elif isinstance(message, ChatMessageAssistant):
         inline, written["content"] = split_reasoning(message.text)
         blocks = (part for part in message.content_list if part.type == "reasoning")
-        thoughts = [*(block.reasoning for block in blocks if not block.redacted), inline]
+        thoughts = [*map(_readable, blocks), inline]
         if reasoning := "\n".join(filter(None, thoughts)):
             written["reasoning_content"] = reasoning
         written["tool_calls"] = list(map(_call, message.tool_calls or ()))
     elif message.role == "user" and (images := _images(message)):
         written["content"] = [{"type": "text", "text": message.text}, *images]
     return written
+
+
+def _readable(block: ContentReasoning) -> str | None:
+    """Where `reasoning` is a signature or encrypted, as Claude's is, the words are in `summary`."""
+    return block.summary if block.redacted else block.reasoning or block.summary
 
 
 def _call(call: ToolCall) -> Json:
