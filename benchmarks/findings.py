@@ -32,7 +32,7 @@ SYSTEMS = "Bank,Telecom,Market/cloudbed-1"
 SOLVERS = ("analyst", "rca_agent", "investigator")
 # Spelt out here, so that the script does not ask the code under test.
 WRONG_NAMES = {
-    "victim": {"Tomcat.*|Mysql.*|Redis.*|MG.*": "IG01", "db_00[379]": "docker_005"},
+    "victim": {"Tomcat.*|Mysql.*|Redis.*|MG.*": "IG01", "db_00[379]": "docker_001"},
     "sibling": {
         r"(Tomcat|MG|IG|apache|Mysql|Redis)0[2-4]": r"\g<1>01",
         r"(\w+service)-[12]": r"\1-0",

@@ -1,11 +1,12 @@
 """`openrca synth --realism real`, read back from its files."""
 
 import asyncio
+import fnmatch
 import hashlib
 import json
 import re
 from datetime import datetime, timedelta
-from itertools import groupby
+from itertools import groupby, product
 
 import pandas as pd
 import pytest
@@ -21,7 +22,7 @@ from tests.support import run, score_of
 from tests.test_synth import BANK, MARKET, TELECOM, contents, failures_of, load, write_record
 
 # Of the `generated` fixture as version 0.1.0 writes it, with NumPy 2.4 and PyArrow 27.
-RELEASED_DIGEST = "7ae20a11f03615e42f7be45081de2458daf9d91131757542a4c86f967c4127f0"
+RELEASED_DIGEST = "259c3e30983ab6cff6c6d8548190c65f92a3ea11115ad545f35e669faf574e8e"
 SYSTEMS = [BANK, TELECOM, pytest.param(MARKET, marks=pytest.mark.slow)]
 
 
@@ -56,7 +57,10 @@ def assert_solvable(out, system):
 
 
 def test_clean_is_byte_for_byte_what_the_first_release_wrote(generated):
-    files = sorted((path.as_posix(), data) for path, data in contents(generated).items())
+    """Apart from Telecom's spans, whose calls that release had wrong."""
+    written = contents(generated).items()
+    corrected = "Telecom/telemetry/*/trace/*"
+    files = sorted((path.as_posix(), data) for path, data in written if not path.match(corrected))
     digest = hashlib.sha256(b"".join(name.encode() + data for name, data in files))
     assert digest.hexdigest() == RELEASED_DIGEST
 
@@ -108,6 +112,30 @@ def test_healthy_series_are_of_many_kinds(real):
     assert (uptimes.diff().median() == 60).all(), "counters"
     assert (uptimes.diff() < 0).any(axis=None), "restarts"
     assert uptimes.loc[hour.index].isna().any(axis=None), "gaps"
+
+
+@pytest.mark.parametrize("fixture", ["generated", "real"])
+def test_telecoms_calls_run_in_the_real_lanes_which_its_description_lists(request, fixture):
+    lanes = [
+        ("os_021", ["docker_003", "docker_004"], ["docker_007", "docker_008"]),
+        ("os_022", ["docker_001", "docker_002"], ["docker_005", "docker_006"]),
+    ]
+    expected = set()
+    for gateway, front, back in lanes:
+        expected.update(product([gateway], front), product(back, ["db_003"]))
+        expected.update(product(front, [*back, "db_007", "db_009"]))
+
+    spans = load(request.getfixturevalue(fixture), TELECOM, "trace_span")
+    joined = spans.merge(spans, left_on="id", right_on="pid", suffixes=("", "_child"))
+    remote, queries = joined[joined.cmdb_id != joined.cmdb_id_child], spans[spans.dsName != ""]
+    calls = set(zip(remote.cmdb_id, remote.cmdb_id_child, strict=True))
+    assert calls | set(zip(queries.cmdb_id, queries.dsName, strict=True)) == expected
+
+    names, described = TELECOM.description.component_names, set()
+    for callers, callees in TELECOM.description.depends_on.items():
+        for callee in callees:
+            described.update(product(fnmatch.filter(names, callers), fnmatch.filter(names, callee)))
+    assert described == expected
 
 
 def test_banks_spans_have_the_real_quirks(real):
