@@ -1,5 +1,8 @@
 # ruff: noqa: F811
 import contextlib
+import json
+import random
+import re
 import shutil
 import socket
 import threading
@@ -11,7 +14,9 @@ from inspect_ai.log import read_eval_log
 from playwright.sync_api import expect, sync_playwright
 from starlette.staticfiles import StaticFiles
 
+from benchmarks.report import scored, simulated_answer
 from openrca_inspect.scoring.answers import write_answer
+from openrca_inspect.synth import synthesize
 from tests.report_logs import original, save  # noqa: F401
 from tests.results_support import archive, openrca, write_csv
 from tests.support import cases_of, right_answer
@@ -20,6 +25,9 @@ pytestmark = pytest.mark.browser
 
 MARKUP = "</script><img src=x onerror=alert(1)><!--"
 RUN_NAME = "<b>odd"
+PHONE = {"width": 390, "height": 700}
+ZOOMED = {"width": 640, "height": 360}
+small_screens = pytest.mark.parametrize("size", [PHONE, ZOOMED], ids=["phone", "zoomed"])
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +46,27 @@ def sweep(original, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def browser(sweep):
+def epochs(original, generated, tmp_path_factory):
+    """A folder with the page and the JSON of three runs of five epochs, whose answers vary."""
+    folder, log = tmp_path_factory.mktemp("epochs"), read_eval_log(original.location)
+    templates = {sample.id: sample for sample in log.samples if sample.epoch == 1}
+    rng = random.Random(1)
+    log.eval.config.epochs = 5
+    with contextlib.chdir(folder):
+        for name in ("early", "late", "Qwen3_235B_A22B_Instruct_2507_with_a_long_name"):
+            log.eval.model, log.samples = f"lab/{name}", []
+            for case in cases_of(generated, "Bank"):
+                for epoch in range(1, 6):
+                    sample = templates[case.id].model_copy(update={"epoch": epoch})
+                    log.samples.append(scored(sample, case, simulated_answer(case, 0.5, rng)))
+            save(log, name)
+        done = openrca("report", "logs", "--html", "report.html", "--format", "json")
+        Path("report.json").write_text(done.stdout, "utf-8")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def browser(sweep, epochs):
     """It starts last, since Inspect cannot run within Playwright's event loop."""
     with sync_playwright() as driver:
         yield driver.chromium.launch(executable_path=shutil.which("chromium"))
@@ -54,15 +82,17 @@ def visit(browser, sweep):
     page.on("pageerror", problems.append)
     page.on("dialog", problems.append)
 
-    def open_report(*words):
+    def open_report(*words, folder=sweep, size=None):
+        if size:
+            page.set_viewport_size(size)
         if words:
             openrca("report", *words, "--html", "report.html")
-        page.goto(((Path.cwd() if words else sweep) / "report.html").as_uri())
+        page.goto(((Path.cwd() if words else folder) / "report.html").as_uri())
         return page
 
     yield open_report
     context.close()
-    assert (len(requests), problems) == (1, [])
+    assert (len(set(requests)), problems) == (1, [])
 
 
 def press(page, *keys):
@@ -70,6 +100,10 @@ def press(page, *keys):
     for key in keys:
         page.keyboard.press(key)
     return page.evaluate("document.activeElement.title")
+
+
+def cases_shown(page):
+    return [text.split()[0] for text in page.locator("#grid tbody th:visible").all_inner_texts()]
 
 
 def test_answers_open_beside_their_labels_and_stay_text(visit, generated):
@@ -169,6 +203,224 @@ def test_a_phone_keeps_the_first_column_and_paper_keeps_the_last(visit):
     assert max(page.locator("table:visible").evaluate_all(edges)) <= a4_less_margins
 
 
+# The columns whose end shows, to the right of the first column.
+COLUMNS_IN_SIGHT = """box => {
+    const cells = [...box.querySelector('tr').cells].filter(cell => cell.offsetWidth);
+    const left = cells[0].getBoundingClientRect().right - 1;
+    const right = box.getBoundingClientRect().right + 1;
+    const shows = cell => left <= cell.getBoundingClientRect().right
+        && cell.getBoundingClientRect().right <= right;
+    return [cells.filter(shows).map(cell => cell.cellIndex), cells.length];
+}"""
+
+
+@small_screens
+def test_the_arrow_keys_bring_every_column_into_sight_and_back(visit, epochs, size):
+    page = visit(folder=epochs, size=size)
+    wide = page.locator(".scroll.cut:has(a, button):visible").element_handles()
+    assert len(wide) >= 3
+    for box in wide:
+        box.query_selector("[tabindex='0']").focus()
+        seen = set()
+        for _ in range(40):
+            columns, count = box.evaluate(COLUMNS_IN_SIGHT)
+            seen.update(columns)
+            if len(seen) == count:
+                break
+            press(page, "ArrowRight")
+        assert len(seen) == count
+        press(page, *["ArrowLeft"] * 2 * count)
+        assert box.evaluate("box => box.scrollLeft") == 0
+
+    page.focus("#leaderboard a")
+    press(page, *["ArrowRight"] * 20, "ArrowDown")
+    expect(page.locator("#leaderboard th").last).to_be_in_viewport()
+
+
+def test_a_table_says_which_columns_are_out_of_sight(visit, epochs):
+    page = visit(folder=epochs, size=PHONE)
+    for box in page.locator(".scroll:visible").all():
+        is_cut = box.evaluate("box => box.scrollWidth > box.clientWidth + 2")
+        assert box.locator("xpath=preceding-sibling::*[1]").locator(".more").is_visible() == is_cut
+    more = page.locator("#differences .more")
+    expect(more).to_contain_text("Verdict")
+    more.click()
+    expect(page.locator("#differences .back")).to_be_visible()
+    page.locator("#differences .scroll").evaluate("box => box.scrollBy(9999, 0)")
+    expect(more).to_be_hidden()
+    page.set_viewport_size({"width": 1400, "height": 700})
+    expect(page.locator("#differences .cue")).to_be_hidden()
+
+
+@small_screens
+def test_a_long_case_keeps_its_title_and_close_in_sight(visit, epochs, size):
+    page = visit(folder=epochs, size=size)
+    page.click("#findings_component tbody tr:last-child a")
+    press(page, "Enter")
+    for shown in ("#case-title", "dialog form button", "#case-question", "dialog :focus"):
+        expect(page.locator(shown)).to_be_in_viewport(ratio=0.99)
+    press(page, "End")
+    expect(page.locator("dialog article").last).to_be_in_viewport()
+    for shown in ("#case-title", "dialog form button"):
+        expect(page.locator(shown)).to_be_in_viewport(ratio=0.99)
+
+
+# Follows a link, opens each of its cases, and gives what the attempt with the focus is marked as.
+FOLLOW = """link => {
+    link.click();
+    const marked = {};
+    const buttons = document.querySelectorAll('#grid tr:not([hidden]) td:not([hidden]) button');
+    for (const button of buttons) {
+        button.click();
+        const attempt = document.querySelector('article:focus-within');
+        marked[button.title.split(',')[0]] = [
+            attempt.querySelector('mark')?.textContent,
+            [...attempt.querySelectorAll('tbody tr')].map(row => row.textContent),
+        ];
+        document.querySelector('dialog').close();
+    }
+    return marked;
+}"""
+
+
+def test_a_finding_leads_to_the_attempts_that_have_it(visit, epochs):
+    page, report = visit(folder=epochs), json.loads((epochs / "report.json").read_text("utf-8"))
+    followed = 0
+    for at, run in enumerate(report["runs"]):
+        for rule, found in run["why"]["findings"].items():
+            title = report["why_rules"][rule]["title"]
+            link = page.locator(f"#causes a[title='{title}'][data-cases^='[{at},']")
+            if not found["found"]:
+                continue
+            marked = link.first.evaluate(FOLLOW)
+            assert sorted(marked) == found["case_ids"]
+            assert {mark for mark, _ in marked.values()} == {title}
+            caption = rf"{len(marked)} of 4 cases, {found['found']} attempts?: {title}"
+            assert re.fullmatch(caption, page.inner_text("#shown"))
+            assert page.locator("#grid .key:not(.aside):visible").count() == found["found"]
+            followed += 1
+    assert followed >= 10
+
+    for link in page.locator(".matrix:visible a").all():
+        title = link.get_attribute("title")
+        label, _, answered = title.removeprefix("Bank: ").partition(", answered as ")
+        for mark, rows in link.evaluate(FOLLOW).values():
+            assert mark == title
+            said = "nothing" if answered == "(none)" else answered
+            assert any(row.startswith(f"reason{label}") for row in rows)
+            assert said == "nothing" or any(row.endswith(said) for row in rows)
+
+
+def test_changing_the_run_keeps_the_finding_and_finds_its_cases_anew(visit, epochs):
+    page, report = visit(folder=epochs), json.loads((epochs / "report.json").read_text("utf-8"))
+    page.click("#causes a[title='Sibling']")
+    captions = set()
+    for run in report["runs"]:
+        page.select_option("#run", label=run["name"])
+        found = run["why"]["findings"]["sibling"]
+        assert cases_shown(page) == found["case_ids"]
+        assert f", {found['found']} attempt" in page.inner_text("#shown")
+        captions.add(page.inner_text("#shown"))
+    assert len(captions) > 1
+
+
+def test_a_list_of_cases_lasts_through_a_reload_and_not_to_another_run(visit, tmp_path):
+    many = tmp_path / "many"
+    synthesize(many, systems="Bank", cases=24, size="tiny")
+    questions = [case.question for case in cases_of(many, "Bank")]
+    for name, spoil in (("good", ""), ("bad", "x")):
+        answers = (right_answer(question.scoring_points) for question in questions)
+        rows = [{"prediction": text.replace('nent": "', f'nent": "{spoil}')} for text in answers]
+        write_csv(f"runs/{name}-Bank.csv", rows)
+    page = visit("runs", "--data-dir", many)
+    page.click("#findings_gaps a")
+    caption = page.inner_text("#shown")
+    assert caption.endswith("Other component, more often than good")
+    page.reload()
+    assert page.inner_text("#shown") == caption
+    page.select_option("#run", label="good")
+    assert page.inner_text("#shown") == "0 of 24 cases, 0 attempts: Other component"
+
+
+def test_the_address_keeps_the_filters_and_the_open_case(visit, epochs):
+    page = visit(folder=epochs)
+
+    def state():
+        values = page.locator("select").evaluate_all("all => all.map(one => one.value)")
+        return values, page.inner_text("#shown"), cases_shown(page)
+
+    page.select_option("#confusion-run", index=2)
+    unfiltered = state()
+    page.locator(".matrix:visible a").first.click()
+    page.select_option("#system", "Bank")
+    filtered = state()
+    page.locator("#grid button:visible").first.click()
+    case = page.inner_text("dialog")
+    page.reload()
+    assert (state(), page.inner_text("dialog")) == (filtered, case)
+    assert press(page, "Escape").startswith(filtered[2][0])
+    page.wait_for_url(lambda url: "case=" not in url)
+
+    page.click("nav a[href='#noise']")
+    page.wait_for_url(re.compile(r"#noise\?run="))
+    page.reload()
+    assert state() == filtered and not page.is_visible("dialog")
+    page.go_back()
+    page.go_back()
+    expect(page.locator("#clear")).to_be_hidden()
+    assert state() == unfiltered
+
+    page.evaluate("location.hash = '#cases?run=gone&finding=<b>&show=lost&case=none&list=x'")
+    expect(page.locator("#show")).to_have_value("lost")
+    assert (page.input_value("#run"), page.input_value("#finding")) == ("", "")
+    expect(page.locator("#shown")).to_be_in_viewport()
+
+
+def test_a_sample_error_is_no_lost_attempt(visit):
+    page = visit()
+    page.select_option("#run", label="mockllm/model")
+    page.select_option("#outcome", "error")
+    page.select_option("#show", "split")
+    assert cases_shown(page) == []
+    page.select_option("#show", "unsolved")
+    assert cases_shown(page) == ["bank-003"]
+
+
+# The words of up to 16 letters that stand on two lines.
+BROKEN_WORDS = r"""() => {
+    const walker = document.createTreeWalker(document.querySelector('main'), NodeFilter.SHOW_TEXT);
+    const broken = [];
+    while (walker.nextNode()) {
+        for (const word of walker.currentNode.data.matchAll(/\b[A-Za-z]{2,16}\b/g)) {
+            const range = new Range();
+            range.setStart(walker.currentNode, word.index);
+            range.setEnd(walker.currentNode, word.index + word[0].length);
+            if (range.getClientRects().length > 1) broken.push(word[0]);
+        }
+    }
+    return broken;
+}"""
+
+
+@pytest.mark.parametrize("width", [320, 390, 640, 800, 1280])
+def test_no_word_is_broken_and_a_long_name_leaves_room(visit, epochs, width):
+    page = visit(folder=epochs, size={"width": width, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.locator("#leaderboard td").first.bounding_box()["width"] < width / 2
+    page.locator("#grid button").first.click()
+    assert page.evaluate(BROKEN_WORDS) == []
+
+
+def test_the_page_explains_its_terms(visit, epochs):
+    page = visit(folder=epochs)
+    assert "tolerant reading forgives" in page.inner_text("#accuracy")
+    for part in ("#accuracy", "#breakdowns", "#losses", "#confusion", "#causes"):
+        assert "attempt" in " ".join(page.locator(f"{part} .note").all_inner_texts())
+    page.select_option("#outcome", "format")
+    page.locator("#grid button:has(.key:not(.aside)):visible").first.click()
+    assert "tolerant reading forgives" in page.inner_text("article:focus-within")
+
+
 @pytest.fixture
 def hosted(sweep):
     """The bundle's address, after it was moved to a web server."""
@@ -197,4 +449,12 @@ def test_the_keyboard_leads_from_the_leaderboard_to_a_hosted_transcript(browser,
         shown = expect(opened.value.locator("body"))
         for text in ("Epoch 2", "'root cause ", "label_component"):
             shown.to_contain_text(text, timeout=120_000)
+
+        viewer = opened.value
+        header = viewer.locator("[id^=sample-heading]")
+        for name in ("strict", "score"):
+            expect(header.get_by_text(name, exact=True)).to_be_in_viewport(ratio=0.99)
+        viewer.goto(viewer.url.partition("/samples/")[0])
+        epoch = viewer.get_by_text("Epoch", exact=True)
+        expect(epoch).to_be_in_viewport(ratio=0.99, timeout=120_000)
     assert all(url.startswith((hosted, "blob:", "data:")) for url in requests)

@@ -2,7 +2,6 @@
 
 from inspect_ai.viewer import (
     SampleScoreView,
-    SampleScoreViewSort,
     ScoreColorScale,
     TaskSamplesColumn,
     TaskSamplesSort,
@@ -19,10 +18,11 @@ def viewer_config() -> ViewerConfig:
     shade = ScoreColorScale(palette="good-high", min=0, max=1)
     samples = TaskSamplesView(
         name="Cases",
-        # The columns for epochs, errors and limits appear by themselves when a log has any.
+        # The columns for errors and limits appear by themselves, last, when a log has any.
         columns=[
             TaskSamplesColumn(id="sampleStatus"),
             TaskSamplesColumn(id="sampleId"),
+            TaskSamplesColumn(id="epoch"),
             TaskSamplesColumn.score(_LABELS, "system"),
             TaskSamplesColumn.score(_LABELS, "difficulty"),
             TaskSamplesColumn.score(_SCORES, "strict"),
@@ -55,6 +55,6 @@ def viewer_config() -> ViewerConfig:
         },
         color_scales_enabled=True,
     )
-    # Five scores fit above a transcript. By name, they are the labels and the outcome.
-    header = SampleScoreView(default="grid", sort=SampleScoreViewSort(column="name"))
+    # As a grid only five scores fit above a transcript, and no order gives the five that matter.
+    header = SampleScoreView(default="chips")
     return ViewerConfig(task_samples_view=samples, sample_score_view=header)

@@ -93,11 +93,11 @@ def _rate(run: RunReport, rule: str, is_lost: bool) -> _Cell:
     if finding is None or (is_lost and not finding.judged_lost):
         return ABSENT, None
     if is_lost:
-        found, judged, ids = finding.found_lost, finding.judged_lost, finding.lost_case_ids
+        found, judged = finding.found_lost, finding.judged_lost
     else:
-        found, judged, ids = finding.found, finding.judged, finding.case_ids
-    title = RULES[rule].title + (", and lost" if is_lost else "")
-    return f"{found / judged:.0%} ({found}/{judged})", _link(run.name, ids, title)
+        found, judged = finding.found, finding.judged
+    link = _link(run.name, RULES[rule].title, is_lost) if found else None
+    return f"{found / judged:.0%} ({found}/{judged})", link
 
 
 def _calls(runs: Sequence[RunReport]) -> Table:
@@ -110,7 +110,7 @@ def _calls(runs: Sequence[RunReport]) -> Table:
             attempts, link = _rate(run, rule, is_lost=False)
             row += [(f"{count / why.calls:.0%} ({count:,})", link), (attempts, link)]
         for error in why.errors[:_ERRORS_SHOWN]:
-            link = _link(run.name, error.case_ids, error.error)
+            link = _link(run.name, error.error)
             row.append((f"{error.error} ({error.count:,})", link))
         rows.append(row)
     width = max(map(len, rows), default=0)
@@ -130,7 +130,8 @@ def _gaps(gaps: Sequence[FindingGap]) -> Table:
         for gap in clear:
             title, rate = RULES[gap.finding].title, gap.rate
             higher, lower = (run, other) if rate.value > 0 else (other, run)
-            link = _link(higher, gap.case_ids, f"{title}, more often than {lower}")
+            caption = f"{title}, more often than {lower}"
+            link = Selection(higher, gap.case_ids, caption, {"finding": title})
             span = f"{100 * rate.low:+.0f} to {100 * rate.high:+.0f}"
             figures = [(str(gap.cases), None), (f"{100 * rate.value:+.0f}", link), (span, None)]
             rows.append([(run, None), (other, None), (title, None), *figures])
@@ -145,8 +146,10 @@ def _gaps(gaps: Sequence[FindingGap]) -> Table:
     return _table("Where the runs fail differently", header, rows, [note], words=(0, 1, 2))
 
 
-def _link(run: str, case_ids: Sequence[str], title: str) -> Selection | None:
-    return Selection(run, case_ids, title) if case_ids else None
+def _link(run: str, finding: str, is_lost: bool = False) -> Selection:
+    if is_lost:
+        return Selection(run, None, f"{finding}, and lost", {"finding": finding, "show": "lost"})
+    return Selection(run, None, finding, {"finding": finding})
 
 
 def _table(

@@ -11,8 +11,10 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from openrca_inspect.benchmark.cases import Case
+from openrca_inspect.results.plurals_and_lists import counted
 from openrca_inspect.results.reading.run_names import spell_out
 from openrca_inspect.results.reading.runs import OUTCOMES, Attempt, Run
+from openrca_inspect.results.rendering.page_findings import PageFindings, confusion_title
 from openrca_inspect.results.rendering.report_tables import (
     interval,
     outcome_name,
@@ -27,6 +29,7 @@ from openrca_inspect.results.statistics.run_scores import NO_REASON, OTHER_REASO
 from openrca_inspect.scoring.explain import WHY
 
 _TICKS = 5
+_SCRIPTS = ("elements.js", "tables.js", "case.js", "page.js")
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,8 @@ class Matrix:
 
 def as_html(report: Report, runs: Sequence[Run], links: Links) -> str:
     folder = Path(__file__).with_name("templates")
-    style, script = ((folder / name).read_text("utf-8") for name in ("page.css", "page.js"))
+    style = (folder / "page.css").read_text("utf-8")
+    script = "\n".join((folder / name).read_text("utf-8") for name in _SCRIPTS)
     templates = Environment(
         loader=FileSystemLoader(folder),
         autoescape=True,
@@ -55,7 +59,7 @@ def as_html(report: Report, runs: Sequence[Run], links: Links) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters = (percent, interval, outcome_name, spell_out)
+    filters = (counted, percent, interval, outcome_name, spell_out)
     templates.filters |= {function.__name__: function for function in filters}
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     by_name = {run.name: run for run in runs}
@@ -100,7 +104,7 @@ def _matrices(run: Run) -> list[Matrix]:
         rows = {
             label: [
                 _matrix_cell(
-                    run, f"{label}, answered as {answered}", tally.get((label, answered), [])
+                    run, confusion_title(system, label, answered), tally.get((label, answered), [])
                 )
                 for answered in columns
             ]
@@ -111,13 +115,14 @@ def _matrices(run: Run) -> list[Matrix]:
 
 
 def _matrix_cell(run: Run, title: str, answers: list[tuple[Attempt, bool]]) -> MatrixCell:
-    cases = Selection(run.name, [attempt.case.id for attempt, _ in answers], title)
+    cases = Selection(run.name, title=title, filters={"finding": title})
     return MatrixCell(len(answers), sum(is_met for _, is_met in answers), cases)
 
 
 def _grid(runs: Sequence[Run], names: Mapping[str, str], links: Links) -> dict[str, Any]:
     """What the script draws the cases from."""
     logs = {log: number for number, log in enumerate(links.files)}
+    findings = PageFindings(runs)
     asked = [(key, tries[0].case) for run in runs for key, tries in run.attempts.items()]
     cases = dict(asked) | {key: case for key, case in asked if not case.original}
     return {
@@ -126,6 +131,7 @@ def _grid(runs: Sequence[Run], names: Mapping[str, str], links: Links) -> dict[s
         "hosted": links.hosted,
         "local": LOCAL_VIEWER,
         "explanations": WHY,
+        "findings": findings.described,
         "outcomes": {outcome: outcome_name(outcome) for outcome in OUTCOMES},
         "cases": [
             {
@@ -135,7 +141,8 @@ def _grid(runs: Sequence[Run], names: Mapping[str, str], links: Links) -> dict[s
                 "difficulty": case.question.difficulty,
                 **_as_asked(case),
                 "attempts": [
-                    [_cell(attempt, logs) for attempt in run.attempts.get(key, ())] for run in runs
+                    [_cell(attempt, logs, findings) for attempt in run.attempts.get(key, ())]
+                    for run in runs
                 ],
             }
             for key, case in cases.items()
@@ -148,7 +155,7 @@ def _as_asked(case: Case) -> dict[str, Any]:
     return {"question": case.question.instruction, "labels": labels}
 
 
-def _cell(attempt: Attempt, logs: Mapping[str, int]) -> dict[str, Any]:
+def _cell(attempt: Attempt, logs: Mapping[str, int], findings: PageFindings) -> dict[str, Any]:
     place = attempt.transcript
     return {
         "outcome": attempt.outcome,
@@ -158,6 +165,7 @@ def _cell(attempt: Attempt, logs: Mapping[str, int]) -> dict[str, Any]:
         "text": attempt.text,
         "tolerant_score": attempt.values["tolerant_score"],
         "readings": attempt.readings,
+        "findings": findings.of(attempt),
         "transcript": place and (logs[place.log], place.sample_id, place.epoch),
         **({"disguised": _as_asked(attempt.case)} if attempt.case.original else {}),
     }

@@ -25,9 +25,9 @@ class Selection:
     run: str
     case_ids: Sequence[str] | None = None
     title: str = ""
-    """What the listed cases have in common."""
+    """What the cases have in common. The page's address names a run's list by it."""
     filters: Mapping[str, str] = field(default_factory=dict)
-    """Values for the grid's own filters: `show`, `outcome`, `system` and `difficulty`."""
+    """Values for the grid's filters: `show`, `outcome`, `finding`, `system` and `difficulty`."""
 
 
 @dataclass(frozen=True)

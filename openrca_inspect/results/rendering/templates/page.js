@@ -1,243 +1,224 @@
-"use strict";
-const data = JSON.parse(document.getElementById("data").textContent);
-const byId = (id) => document.getElementById(id);
-
-// Text enters the page only through append, which never parses it.
-function make(tag, className, ...children) {
-  const element = document.createElement(tag);
-  if (className) element.className = className;
-  element.append(...children);
-  return element;
-}
-
-const isUnscored = (attempt) => ["error", "missing"].includes(attempt.outcome);
-const isSolved = (attempt) => attempt.score === 1;
-const isUnpaired = (attempt) => attempt.given.every((value) => value === null);
-
-function shade(attempt) {
-  if (isUnscored(attempt)) return "error";
-  return isSolved(attempt) ? "full" : attempt.score > 0 ? "part" : "none";
-}
-
-const square = (attempt) => make("i", `key ${shade(attempt)}`);
-const generatedMark = (item) => (item.generated ? [" ", make("span", "mark", "generated")] : []);
-
-// One case's answers
-
-function answerTable(item, attempt) {
-  const { readings } = attempt;
-  const columns = readings
-    ? [
-        ["Official reading", readings.official, attempt.met],
-        ["Tolerant reading", readings.tolerant, readings.tolerant_met],
-      ]
-    : [["Answer", attempt.given, attempt.met]];
-  const blank = attempt.text && !readings && isUnpaired(attempt) ? "not compared" : "nothing";
-  const names = ["Element", "Label", ...columns.map(([name]) => name)];
-  const rows = (attempt.disguised ?? item).labels.map(([element, label], at) =>
-    make("tr", "",
-      make("td", "", element),
-      make("td", "", label),
-      ...columns.map(([, given, met]) =>
-        make("td", met[at] ? "met" : "unmet", given[at] ?? make("em", "", blank)))));
-  const head = make("tr", "", ...names.map((name) => make("th", "", name)));
-  return make("table", "answer", make("thead", "", head), make("tbody", "", ...rows));
-}
-
-function transcriptLink(attempt) {
-  const [number, sample, epoch] = attempt.transcript;
-  const log = data.logs[number];
-  // A browser does not let the bundled viewer read logs from a folder on disk.
-  const isHosted = data.hosted && (location.protocol !== "file:" || URL.canParse(data.hosted));
-  const [file, id] = [log.file, sample].map(encodeURIComponent);
-  const link = make("a", "", "Open the transcript");
-  link.href = `${isHosted ? data.hosted : data.local}#/logs/${file}/samples/sample/${id}/${epoch}/`;
-  link.target = "_blank";
-  const running = data.hosted ? " is running in this page's folder" : " is running";
-  const first = isHosted ? [] : [make("small", "", " once ", make("code", "", log.command), running)];
-  return make("p", "transcript", link, ...first);
-}
-
-function describe(item, run, attempt, at, attempts) {
-  const which = attempts.length > 1 ? `, attempt ${at + 1}` : "";
-  const tolerant = attempt.readings ? `, tolerant score ${attempt.tolerant_score}` : "";
-  const score = isUnscored(attempt) ? "" : `, official score ${attempt.score}${tolerant}`;
-  const title = make("h4", "",
-    square(attempt), data.runs[run] + which,
-    make("small", "", ` ${data.outcomes[attempt.outcome]}${score}`));
-  const readAs = isUnpaired(attempt) && attempt.text && `Read as: ${attempt.text}`;
-  const remarks = [
-    attempt.disguised && `Asked in disguise: ${attempt.disguised.question}`,
-    attempt.readings?.why,
-    isUnscored(attempt) ? attempt.text : readAs,
-    isUnpaired(attempt) && data.explanations[attempt.outcome],
-  ];
-  return make("article", "",
-    title,
-    ...(isUnscored(attempt) ? [] : [answerTable(item, attempt)]),
-    ...remarks.filter(Boolean).map((remark) => make("p", "note", remark)),
-    ...(attempt.transcript ? [transcriptLink(attempt)] : []));
-}
-
-function openCase(item, first) {
-  const order = [first, ...data.runs.keys()].filter((run, at) => at === 0 || run !== first);
-  byId("case-title").replaceChildren(
-    `${item.id} · ${item.system} · ${item.difficulty}`, ...generatedMark(item));
-  byId("case-question").textContent = item.question;
-  byId("case-answers").replaceChildren(...order.flatMap((run) =>
-    item.attempts[run].map((...attempt) => describe(item, run, ...attempt))));
-  byId("case").showModal();
-  byId("case").scrollTop = 0;
-  const outcome = byId("outcome").value;
-  const sought = item.attempts[first].findIndex((attempt) =>
-    outcome ? attempt.outcome === outcome : !isSolved(attempt));
-  byId("case-answers").children[Math.max(0, sought)].querySelector("a")?.focus();
-}
-
-// The keyboard: a table is one tab stop, and the arrow keys move within it.
-
-const STOP = "button, a";
-const stopIn = (cell) => (cell && !cell.hidden ? cell.querySelector(STOP) : null);
-const stopsOf = (row) => [...row.cells].map(stopIn).filter(Boolean);
-const shownRows = (table) => [...table.tBodies[0].rows].filter((row) => !row.hidden);
-
-function makeTabStop(table, stop) {
-  table.querySelector("[tabindex='0']")?.setAttribute("tabindex", -1);
-  stop?.setAttribute("tabindex", 0);
-}
-
-function firstStop(table) {
-  const row = shownRows(table).find((shown) => stopsOf(shown).length);
-  return row && stopsOf(row)[0];
-}
-
-function stopAfter(table, stop, event) {
-  const cell = stop.closest("td, th");
-  const across = stopsOf(cell.parentElement);
-  const distance = (other) => Math.abs(other.closest("td, th").cellIndex - cell.cellIndex);
-  const down = (steps) => {
-    const rows = shownRows(table).filter((row) => stopsOf(row).length);
-    const at = Math.max(0, Math.min(rows.length - 1, rows.indexOf(cell.parentElement) + steps));
-    return stopsOf(rows[at]).sort((one, other) => distance(one) - distance(other))[0];
-  };
-  const moves = {
-    ArrowLeft: () => across[across.indexOf(stop) - 1] ?? stop,
-    ArrowRight: () => across[across.indexOf(stop) + 1] ?? stop,
-    ArrowUp: () => down(-1),
-    ArrowDown: () => down(1),
-    PageUp: () => down(-10),
-    PageDown: () => down(10),
-    Home: () => down(-Infinity),
-    End: () => down(Infinity),
-  };
-  return event.altKey || event.metaKey ? undefined : moves[event.key]?.();
-}
-
-function addArrowKeys(table) {
-  for (const stop of table.querySelectorAll(STOP)) stop.tabIndex = -1;
-  makeTabStop(table, firstStop(table));
-  table.addEventListener("focusin", (event) => makeTabStop(table, event.target.closest(STOP)));
-  table.addEventListener("keydown", (event) => {
-    const next = stopAfter(table, event.target, event);
-    if (!next) return;
-    event.preventDefault();
-    next.focus({ preventScroll: true });
-    next.scrollIntoView({ block: "nearest", inline: "nearest" });
-  });
-}
-
-// The grid
+// The grid of cases and its filters, which the page's address records.
 
 const SHOW = {
   "": () => true,
-  lost: (attempts) => !attempts.every(isSolved),
-  split: (attempts) => attempts.some(isSolved) && !attempts.every(isSolved),
-  unsolved: (attempts) => !attempts.some(isSolved),
-  solved: (attempts) => attempts.every(isSolved),
+  lost: (attempts) => attempts.some(isLost),
+  split: (attempts) => attempts.some(isSolved) && attempts.some(isLost),
+  unsolved: (attempts) => attempts.some(isLost) && !attempts.some(isSolved),
+  solved: (attempts) => attempts.some(isSolved) && !attempts.some(isLost),
 };
-const FILTERS = ["run", "show", "outcome", "system", "difficulty"];
+const FILTERS = ["run", "show", "outcome", "finding", "system", "difficulty"];
+const valueOf = (id) => byId(id).value;
+// The cases of a figure that the filters cannot describe, and the case in the dialog.
 let listed = null;
+let opened = null;
+
+const isAboutAttempts = () => Boolean(valueOf("outcome") || valueOf("finding"));
+
+function fitsFilters(attempt) {
+  const outcome = valueOf("outcome");
+  const finding = valueOf("finding");
+  if (outcome && attempt.outcome !== outcome) return false;
+  if (finding && !findingsOf(attempt).some(({ title }) => title === finding)) return false;
+  // "Lost" with a finding means one attempt that is both.
+  return valueOf("show") !== "lost" || !finding || isLost(attempt);
+}
+
+function showCase(item, run) {
+  opened = { case: item.id, of: data.runs[run] };
+  openCase(item, run, isAboutAttempts() ? fitsFilters : isLost, valueOf("finding"));
+}
+
+const squares = new Map();
 
 function cell(item, run) {
   const attempts = item.attempts[run];
   if (!attempts.length) return make("td", "");
-  const button = make("button", "", ...attempts.map(square));
+  for (const attempt of attempts) squares.set(attempt, square(attempt));
+  const button = make("button", "", ...attempts.map((attempt) => squares.get(attempt)));
   const outcomes = attempts.map((attempt) => data.outcomes[attempt.outcome]).join(", ");
   button.title = `${item.id}, ${data.runs[run]}: ${outcomes}`;
-  button.addEventListener("click", () => openCase(item, run));
+  button.addEventListener("click", () => {
+    showCase(item, run);
+    history.replaceState(true, "", address("cases"));
+  });
   return make("td", "", button);
 }
 
+const heading = make("tr", "", ...["Case", "Difficulty", ...data.runs].map((name) => make("th", "", name)));
 const rows = data.cases.map((item) =>
   make("tr", "",
     make("th", "", item.id, ...generatedMark(item)),
     make("td", "note", item.difficulty),
     ...data.runs.map((_, run) => cell(item, run))));
 
+function isShown(item, attempts) {
+  return (
+    ["system", "difficulty"].every((key) => ["", item[key]].includes(valueOf(key))) &&
+    SHOW[valueOf("show")](attempts) &&
+    attempts.some(fitsFilters) &&
+    (!listed || listed.caseIds.includes(item.id))
+  );
+}
+
+function caption(cases, attempts) {
+  const ofAttempts = isAboutAttempts() ? `, ${counted(attempts, "attempt")}` : "";
+  const title = listed?.title || valueOf("finding");
+  return `${cases} of ${counted(rows.length, "case")}${ofAttempts}${title && `: ${title}`}`;
+}
+
 function filterCases() {
-  const [run, show, outcome] = FILTERS.map((id) => byId(id).value);
+  const run = valueOf("run");
+  let fitting = 0;
   data.cases.forEach((item, at) => {
     const attempts = run ? item.attempts[run] : item.attempts.flat();
-    rows[at].hidden = !(
-      attempts.length &&
-      ["system", "difficulty"].every((key) => ["", item[key]].includes(byId(key).value)) &&
-      SHOW[show](attempts) &&
-      (!outcome || attempts.some((attempt) => attempt.outcome === outcome)) &&
-      (!listed || listed.ids.has(item.id)));
+    rows[at].hidden = !isShown(item, attempts);
+    if (rows[at].hidden) return;
+    for (const attempt of attempts) {
+      const fits = fitsFilters(attempt);
+      squares.get(attempt).classList.toggle("aside", !fits);
+      if (fits) fitting += 1;
+    }
   });
   for (const row of [heading, ...rows]) {
     [...row.children].slice(2).forEach((column, at) => {
       column.hidden = Boolean(run) && at !== Number(run);
     });
   }
-  const isFiltered = Boolean(listed) || FILTERS.some((id) => byId(id).value);
-  const count = `${rows.filter((row) => !row.hidden).length} of ${rows.length} cases`;
-  byId("shown").textContent = listed?.title ? `${count}: ${listed.title}` : count;
+  const isFiltered = Boolean(listed) || FILTERS.some(valueOf);
+  byId("shown").textContent = caption(rows.filter((row) => !row.hidden).length, fitting);
+  byId("aside-key").hidden = !isAboutAttempts();
   byId("clear").hidden = !isFiltered;
   byId("grid").classList.toggle("wide", !run && data.runs.length > 6);
   byId("cases").classList.toggle("filtered", isFiltered);
-  makeTabStop(byId("grid"), firstStop(byId("grid")));
+  makeTabStop(byId("grid"), entryToGrid());
   byId("grid").parentElement.scrollTo(0, 0);
 }
 
-// Filters the grid and goes there. `run` is a position in the leaderboard, or null for all.
-function showCases(run, caseIds, title, filters = {}) {
-  for (const id of FILTERS) byId(id).value = { run, ...filters }[id] ?? "";
-  listed = caseIds ? { ids: new Set(caseIds), title } : null;
+// With several runs shown, the first of them need not have what the filters ask for.
+function entryToGrid() {
+  const first = rows.find((row) => !row.hidden);
+  return first && stopsOf(first).find((stop) => stop.querySelector(".key:not(.aside)"));
+}
+
+// A value that this page lacks, as from the address of an older report, sets no filter.
+function choose(id, value) {
+  // There are too many confusions to offer, so only the one that was followed is.
+  const isKnownFinding = id === "finding" && data.findings.some(({ title }) => title === value);
+  if (isKnownFinding && ![...byId(id).options].some((option) => option.value === value)) {
+    byId(id).add(new Option(value, value));
+  }
+  byId(id).value = value ?? "";
+  if (byId(id).selectedIndex < 0) byId(id).selectedIndex = 0;
+}
+
+function selectionOf(link) {
+  const [run, caseIds, title, filters] = JSON.parse(link.dataset.cases);
+  return { caseIds, title, filters: { run, ...filters } };
+}
+
+function goToCases({ caseIds, title, filters }) {
+  for (const id of FILTERS) choose(id, filters[id]);
+  listed = caseIds ? { caseIds, title } : null;
   filterCases();
-  (firstStop(byId("grid")) ?? byId("run")).focus({ preventScroll: true });
+  history.pushState(true, "", address("cases"));
+  (entryToGrid() ?? byId("run")).focus({ preventScroll: true });
   byId("cases").scrollIntoView();
+  document.activeElement.scrollIntoView({ block: "nearest" });
 }
 
 function showConfusion() {
   for (const matrices of document.querySelectorAll(".matrices")) {
-    matrices.classList.toggle("unchosen", matrices.dataset.run !== byId("confusion-run").value);
+    matrices.classList.toggle("unchosen", matrices.dataset.run !== valueOf("confusion-run"));
   }
 }
 
-const heading = make("tr", "", ...["Case", "Difficulty", ...data.runs].map((name) => make("th", "", name)));
+// The address is "#SECTION?run=NAME&…". Runs go by name, since a new report can rank them anew.
+
+const sectionInAddress = () => location.hash.slice(1).split("?")[0];
+
+function address(section) {
+  const state = Object.fromEntries(FILTERS.map((id) => [id, valueOf(id)]));
+  state.run = data.runs[state.run];
+  state.list = listed?.title;
+  if (byId("confusion-run")?.selectedIndex) state.confusion = data.runs[valueOf("confusion-run")];
+  const query = new URLSearchParams(Object.entries({ ...state, ...opened }).filter(([, value]) => value));
+  return query.size ? `#${section}?${query}` : `#${section}`;
+}
+
+function listNamed(title) {
+  const selections = [...document.querySelectorAll("a[data-cases]")].map(selectionOf);
+  return selections.find((one) => one.caseIds && one.title === title && String(one.filters.run) === valueOf("run"));
+}
+
+function restoreFromAddress() {
+  const query = new URLSearchParams(location.hash.slice(1 + sectionInAddress().length));
+  const runNamed = (key) => data.runs.indexOf(query.get(key));
+  for (const id of FILTERS) choose(id, id === "run" ? runNamed(id) : query.get(id));
+  listed = query.has("list") ? listNamed(query.get("list")) : null;
+  filterCases();
+  if (byId("confusion-run")) choose("confusion-run", runNamed("confusion"));
+  showConfusion();
+  opened = null;
+  byId("case").close();
+  const run = runNamed("of");
+  const at = data.cases.findIndex((item) => item.id === query.get("case") && item.attempts[run]?.length);
+  if (at >= 0) {
+    // Closing the dialog gives the focus back to what had it.
+    stopIn(rows[at].cells[2 + run])?.focus();
+    showCase(data.cases[at], run);
+  }
+}
+
+function followAddress() {
+  // An entry of the history without our mark is a new one, and not a reload or a step back.
+  const isNew = !history.state;
+  const hasFilters = location.hash.includes("?");
+  if (hasFilters || !isNew) restoreFromAddress();
+  if (hasFilters && isNew) byId(sectionInAddress())?.scrollIntoView();
+  // A link to a section keeps the filters.
+  history.replaceState(true, "", location.hash ? address(sectionInAddress()) : undefined);
+}
+
 const body = make("tbody", "");
 rows.forEach((row) => body.append(row));
 byId("grid").append(make("thead", "", heading), body);
 for (const key of ["system", "difficulty"]) {
-  for (const value of new Set(data.cases.map((item) => item[key]))) byId(key).add(new Option(value));
+  for (const value of new Set(data.cases.map((item) => item[key]))) byId(key).add(new Option(value, value));
 }
-for (const id of FILTERS) byId(id).addEventListener("change", filterCases);
-byId("clear").addEventListener("click", () => showCases(null, null, ""));
-byId("confusion-run")?.addEventListener("change", showConfusion);
+for (const { title } of data.findings.filter((finding) => finding.listed)) {
+  byId("finding").add(new Option(title, title));
+}
+for (const id of FILTERS) {
+  byId(id).addEventListener("change", () => {
+    // A list of cases holds only for the run and the finding that it came with.
+    if (["run", "finding"].includes(id)) listed = null;
+    filterCases();
+    history.replaceState(true, "", address("cases"));
+  });
+}
+byId("clear").addEventListener("click", () => goToCases({ filters: {} }));
+byId("confusion-run")?.addEventListener("change", () => {
+  showConfusion();
+  history.replaceState(true, "", address("confusion"));
+});
+byId("case").addEventListener("close", () => {
+  if (byId("case").open) return;
+  opened = null;
+  history.replaceState(true, "", address(sectionInAddress()));
+});
 document.addEventListener("click", (event) => {
   const link = event.target.closest("a[data-cases]");
   if (!link) return;
-  // The link's own jump would take the focus from the grid, so the history is kept by hand.
+  // The link's own jump would take the focus from the grid.
   event.preventDefault();
-  history.pushState(null, "", "#cases");
-  showCases(...JSON.parse(link.dataset.cases));
+  goToCases(selectionOf(link));
 });
-for (const table of document.querySelectorAll("main table")) {
-  if (table.querySelector(STOP)) addArrowKeys(table);
-}
 addEventListener("beforeprint", () => {
   for (const details of document.querySelectorAll("details")) details.open = true;
 });
+addEventListener("hashchange", followAddress);
+prepareTables();
 filterCases();
 showConfusion();
+followAddress();
