@@ -27,7 +27,7 @@ CLUSTER_PROGRAMS = (
     "etcd",
     "openssl",
 )
-NEEDS_A_PROGRAM = ("docker", "browser", "cluster", "prometheus", "proxies")
+NEEDS_A_PROGRAM = ("docker", "browser", "cluster", "minio", "prometheus", "proxies")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -52,6 +52,10 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "minio: needs minio on PATH")
+
+
 def pytest_runtest_setup(item):
     give_up = pytest.fail if os.environ.get("CI") else pytest.skip
     if item.get_closest_marker("docker") and not _has_docker():
@@ -60,6 +64,8 @@ def pytest_runtest_setup(item):
         give_up("needs chromium on PATH")
     if item.get_closest_marker("cluster") and not all(map(shutil.which, CLUSTER_PROGRAMS)):
         give_up(f"needs {', '.join(CLUSTER_PROGRAMS)} on PATH (see docs/development.md)")
+    if item.get_closest_marker("minio") and not shutil.which("minio"):
+        give_up("needs minio on PATH (see docs/development.md)")
     if item.get_closest_marker("prometheus") and not shutil.which("prometheus"):
         give_up("needs prometheus on PATH")
     if item.get_closest_marker("proxies") and not all(map(shutil.which, PROXY_PROGRAMS)):

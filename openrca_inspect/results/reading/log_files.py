@@ -37,9 +37,10 @@ def reading(path: str | Path) -> Iterator[None]:
         ) from None
 
 
-def read_header(path: Path) -> EvalLog:
+def read_header(path: str | Path) -> EvalLog:
+    """The header of a log that `find_logs` has found."""
     with reading(path):
-        header = read_eval_log(path, header_only=True)
+        header = read_eval_log(str(path), header_only=True)
     header.location = str(path)
     return header
 
