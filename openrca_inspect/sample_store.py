@@ -1,11 +1,21 @@
 """What a sample's set-up, tools, agent and scorer share. Inspect keeps it in the log."""
 
-from typing import Any
+from typing import Any, Literal
 
 from inspect_ai.util import StoreModel
 from pydantic import Field
 
 from openrca_inspect.benchmark.criteria import Element
+
+ForcedBy = Literal["turns", "tokens", "cost", "time", "messages", "context"]
+FORCED_BECAUSE: dict[ForcedBy, str] = {
+    "turns": "Its turns ran out",
+    "tokens": "Its token limit was near",
+    "cost": "Its cost limit was near",
+    "time": "Its time limit was near",
+    "messages": "Its message limit was near",
+    "context": "Its context was full",
+}
 
 
 class OpenRCA(StoreModel):
@@ -44,7 +54,9 @@ class OpenRCA(StoreModel):
     cell_succeeded: bool = True
     """Whether the latest Python cell ran to its end."""
     forced_answer: bool = False
-    """The agent ran out of turns and was asked for its answer."""
+    """The agent had to stop its work, and was asked for its answer."""
+    forced_by: ForcedBy = "turns"
+    """What it had run out of, if so."""
     figures_shown: int = 0
     model_events: dict[str, int] = Field(default_factory=dict)
     """How often each of empty_reply, tool_call_as_text, no_choices and so on happened."""

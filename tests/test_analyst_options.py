@@ -229,9 +229,9 @@ def test_reported_usage_triggers_compaction_at_a_share_of_the_window(generated, 
 
 
 def test_an_overflow_that_compaction_cannot_cure_is_a_score(generated):
-    model = in_turn(LONG, LONG, *[stopped("model_length")] * 5)
+    model = in_turn(LONG, LONG, *[stopped("model_length")] * 6)
     sample = first_sample(generated, analyst(compaction=True), model)
-    assert len(model.heard) == 7
+    assert len(model.heard) == 8
     assert score_of(sample).metadata["outcome"] == "context_overflow"
 
 

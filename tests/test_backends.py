@@ -24,8 +24,8 @@ def test_a_fourth_back_end_is_one_class_and_one_line(generated, monkeypatch):
             steps.append("check")
 
         @classmethod
-        def begin_run(cls, memory_bytes, at_once, cleans_up, say):
-            steps.append(("begin", memory_bytes, at_once, cleans_up))
+        def begin_run(cls, cleans_up, say):
+            steps.append(("begin", cleans_up))
 
         async def connect(self, *arguments):
             steps.append("connect")
@@ -35,7 +35,7 @@ def test_a_fourth_back_end_is_one_class_and_one_line(generated, monkeypatch):
     task = bank(data_dir=str(generated), sandbox="Elsewhere", memory="1g", num_examples=1)
     log = run(task, scripted(sh("ls $DATA_DIR")))
     (sample,) = log.samples
-    assert steps == ["check", ("begin", 2**30, 1, True), "connect"]
+    assert steps == ["check", ("begin", True), "connect"]
     assert "/somewhere/else" in sample.messages[0].text
     assert (results(sample), score_of(sample).value["strict"]) == (["Bank"], 0)
     recorded = log.eval.metadata["openrca"]

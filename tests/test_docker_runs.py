@@ -85,8 +85,7 @@ def test_the_main_command_from_an_empty_cache_and_then_offline(hub, model):
     assert recorded["unenforced_limits"] == []
 
     hub.requests.clear()
-    printed = command(*EVAL_BANK, "--limit", "1", "-T", "memory=64t").stdout
-    assert "--max-sandboxes 1" in printed
+    command(*EVAL_BANK, "--limit", "1")
     assert_all_solved(logs()[1], 1)
     assert hub.requests == []
     assert "unsafe_allow" not in Path(logs()[1].eval.sandbox.config).read_text("utf-8")

@@ -16,7 +16,6 @@ from openrca_inspect.backends.docker.engine import Engine
 from openrca_inspect.backends.docker.engine_checks import (
     engine_problems,
     folder_problem,
-    memory_problem,
 )
 from openrca_inspect.cli import main
 from tests.support import BIN, command
@@ -147,10 +146,12 @@ def test_an_engine_that_cannot_see_the_folder_is_found_out(image, tmp_path):
     assert "cannot see" in folder_problem(GOOD, private, images)
 
 
-def test_too_little_memory_names_the_flag():
-    assert memory_problem(GOOD, 8 * GIB, sandboxes=2) is None
-    assert memory_problem(GOOD, 8 * GIB, sandboxes=8).endswith("Pass --max-sandboxes 2.")
-    assert "-T memory=15360m" in memory_problem(GOOD, 32 * GIB, sandboxes=1)
+def test_a_small_engine_is_never_advised_a_limit_that_the_model_would_pay_for():
+    assert doctor._check_memory(GOOD, 8 * GIB, max_sandboxes=8).level == "ok"
+    level, text = doctor._check_memory(GOOD, 32 * GIB, max_sandboxes=None)
+    assert level == "warning"
+    assert "Give the engine more memory" in text
+    assert "-T memory" not in text
 
 
 @pytest.mark.slow

@@ -245,7 +245,7 @@ def test_no_step_or_report_is_scored_when_a_limit_ends_the_sample(diagnose, answ
     ("replies", "outcome"),
     [
         ([stopped("model_length")], "context_overflow"),
-        ([DONE, stopped("model_length")], "context_overflow"),
+        ([DONE, *[stopped("model_length")] * 2], "context_overflow"),
         ([DONE, *[stopped("content_filter", "No.")] * 2], "refusal"),
         ([DONE, "Hmm.", "No idea."], "no_answer"),
     ],
@@ -311,7 +311,7 @@ def test_a_broken_sandbox_is_an_error_and_no_score(diagnose, monkeypatch):
         raise SandboxFault("The sandbox stopped answering")
 
     monkeypatch.setattr("openrca_inspect.backends.tools.call_kernel", broken)
-    sample = diagnose(in_turn(step("A."), cell("1")))
+    sample = diagnose(in_turn(step("A."), cell("1")), retry_on_error=0)
     assert "stopped answering" in sample.error.message
     assert not sample.scores
 

@@ -14,7 +14,8 @@ from openrca_inspect.switches import parse_switch
 def analyst(compaction: bool | float = False, submit: bool = False) -> Agent:
     """Investigate with the tools until a message holds no tool call. That message is the answer.
 
-    After the task's `max_turns` turns, the model is asked for its answer.
+    The model is asked for its answer after the task's `max_turns` turns, when one of Inspect's
+    limits is near, and when its context is full.
 
     Args:
         compaction: Replace old turns with the model's notes when its context reaches this share

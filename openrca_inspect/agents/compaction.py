@@ -83,13 +83,13 @@ class Compactor:
     ) -> ModelOutput:
         if self._size(messages) > self._limit():
             await self._fold(messages, tools)
-        output = await ask(self._view(messages), tools)
+        output = await ask(self.view(messages), tools)
         # The call that overflowed was this turn, so the tries after it are free.
         with suspend_turn_limit():
             if overflowed(output) and await self._fold(messages, tools):
-                output = await ask(self._view(messages), tools)
+                output = await ask(self.view(messages), tools)
             if overflowed(output) and self._shorten_results(messages):
-                output = await ask(self._view(messages), tools)
+                output = await ask(self.view(messages), tools)
         self._counted_tokens, self._counted_until = reported_tokens(output), len(messages)
         return output
 
@@ -103,9 +103,10 @@ class Compactor:
         counted = self._counted_tokens and self._counted_tokens + estimated_tokens(
             messages[self._counted_until :]
         )
-        return max(counted, estimated_tokens(self._view(messages)))
+        return max(counted, estimated_tokens(self.view(messages)))
 
-    def _view(self, messages: list[ChatMessage]) -> list[ChatMessage]:
+    def view(self, messages: list[ChatMessage]) -> list[ChatMessage]:
+        """What the model is sent of the conversation."""
         opening = list(self._opening)
         if self._notes:
             notes = f"# Your notes on the turns that were removed to save room\n\n{self._notes}"
@@ -139,9 +140,9 @@ class Compactor:
         """`earlier` has fitted once already, so it overflows only when it was near the brim."""
         request = ChatMessageUser(content=read_prompt("compaction"))
         with suspend_turn_limit():
-            output = await self._model.reply_in_words([*self._view(earlier), request], tools)
+            output = await self._model.reply_in_words([*self.view(earlier), request], tools)
             if overflowed(output) and self._shorten_results(earlier):
-                output = await self._model.reply_in_words([*self._view(earlier), request], tools)
+                output = await self._model.reply_in_words([*self.view(earlier), request], tools)
         if output.stop_reason in {"model_length", "content_filter"}:
             return ""
         return output.completion.strip()

@@ -35,13 +35,13 @@ class Conversation:
 
     async def generate(self) -> ModelOutput:
         """The model's reply, not yet in the record. It overflows only if nothing is left to cut."""
-        output = await self._model.reply(self._view())
+        output = await self._model.reply(self.view())
         # The newest turn is cut last, since the model has not read it yet.
         for until in (len(self.messages) - 1, len(self.messages)):
             if overflowed(output) and any(self._brief_until <= at < until for at in self._briefs):
                 self._brief_until = until
                 transcript().info("The context is full, so long turns are cut.", source="openrca")
-                output = await self._model.reply(self._view())
+                output = await self._model.reply(self.view())
         return output
 
     def record(self, output: ModelOutput) -> None:
@@ -54,7 +54,7 @@ class Conversation:
             self._briefs[len(self.messages)] = ChatMessageAssistant(content=brief)
         self.messages.append(message)
 
-    def _view(self) -> list[ChatMessage]:
+    def view(self) -> list[ChatMessage]:
         return [
             self._briefs.get(at, message) if at < self._brief_until else message
             for at, message in enumerate(self.messages)

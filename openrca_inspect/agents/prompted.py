@@ -16,6 +16,7 @@ from openrca_inspect.agents.engine_calls import take_excerpts
 from openrca_inspect.agents.prompting import fill, read_prompt, with_notes
 from openrca_inspect.agents.served.histories import reported_tokens
 from openrca_inspect.agents.served.model import ServedModel, Warned, overflowed
+from openrca_inspect.attempts import Reach, reaching
 from openrca_inspect.evidence.excerpts import Excerpt
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.sample_store import OpenRCA
@@ -61,10 +62,11 @@ def prompted(
         fixed = sum(len(f"{text}\n\n".encode()) for text in texts)
         tokens = stated or int(DEFAULT_SHARE * context_window())
         if stated and stated * BYTES_PER_TOKEN <= fixed:
-            raise OpenRCAError(
+            no_room = OpenRCAError(
                 f"budget={stated} leaves no room for telemetry, since the prompt and the question "
                 f"take {fixed // BYTES_PER_TOKEN}. Raise it."
             )
+            raise reaching(Reach.RUN, no_room)
         model, refusals = ServedModel(get_model(), warned, shortens_opening=True), 0
         room, state.tools = tokens * BYTES_PER_TOKEN - fixed, []
         while True:
@@ -120,7 +122,8 @@ def _check_oracle(sampling: str, description: Description) -> None:
     if sampling == "oracle" and not any(
         reason.rises or reason.falls for reason in description.reasons
     ):
-        raise OpenRCAError(
+        no_kpis = OpenRCAError(
             "sampling=oracle shows the KPIs in the reasons' `rises` and `falls`, and system.toml "
             "has none. Add them, or use -S sampling=balanced."
         )
+        raise reaching(Reach.RUN, no_kpis)

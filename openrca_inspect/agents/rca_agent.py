@@ -1,22 +1,24 @@
 """The leaderboard's protocol: a controller that plans, and an executor that writes the code."""
 
 import logging
+from dataclasses import dataclass
 from functools import cache
 from itertools import count
 
 from inspect_ai.agent import Agent, AgentState, agent
-from inspect_ai.log import transcript
-from inspect_ai.model import ChatMessageSystem, ModelOutput, get_model
+from inspect_ai.model import ChatMessageSystem, ChatMessageUser, ModelOutput, get_model
 from inspect_ai.util import span, store_as
 
+from openrca_inspect.agents.allowance import Allowance
 from openrca_inspect.agents.briefing import current_prompt_parts
 from openrca_inspect.agents.conversation import Conversation
 from openrca_inspect.agents.executor import Executor
+from openrca_inspect.agents.forced_answer import ask_for_answer, note_forced_answer
 from openrca_inspect.agents.prompting import fill, read_prompt
 from openrca_inspect.agents.replies import MalformedStep, read_final_answer, read_step
 from openrca_inspect.agents.served.model import ServedModel, Warned, overflowed
 from openrca_inspect.agents.served.stalls import stall_in
-from openrca_inspect.sample_store import OpenRCA
+from openrca_inspect.sample_store import ForcedBy, OpenRCA
 from openrca_inspect.scoring.official import read_official
 from openrca_inspect.scoring.tolerant import read_tolerant
 from openrca_inspect.switches import parse_whole_number
@@ -59,37 +61,73 @@ def rca_agent(max_steps: int = PUBLISHED_STEPS) -> Agent:
             del state.messages[0]
         prompt = _controller_prompt(sample.own_prompt, parts)
         state.messages.insert(0, ChatMessageSystem(content=prompt))
-        controller = Conversation(ServedModel(get_model(), warned), state.messages)
+        served = ServedModel(get_model(), warned)
+        controller = Conversation(served, state.messages)
         executor = Executor(fill(read_prompt("rca_executor"), parts), warned)
+        allowance = Allowance(state.messages)
 
-        report, number = "", 0
-        for number in range(1, sample.max_turns + 1):
-            if number > 1:
-                controller.say(
-                    f"Give step {number} of at most {sample.max_turns}, as JSON.", report
-                )
-            async with span(f"step {number}", type="controller"):
-                output = await controller.generate()
-                if overflowed(output):
-                    state.output = output
-                    return state
-                controller.record(output)
-                report = await _take_step(number, output.completion, executor)
-            if not report:
-                break
-        else:
-            sample.forced_answer = True
-            transcript().info(
-                f"All {sample.max_turns} steps are used, so the controller must answer.",
-                source="openrca",
-            )
+        work = _Work()
+        with allowance.until_time_to_answer() as deadline:
+            await _take_steps(work, controller, executor, allowance, sample.max_turns)
+        if deadline.cancelled_caught:
+            work.forced_by = "time"
+        if work.overflow and work.steps == 1:
+            state.output = work.overflow
+            return state
+        if work.forced_by:
+            note_forced_answer(sample, work.forced_by)
+
         async with span("answer", type="controller"):
             request = fill(read_prompt("rca_answer"), parts | {"question": _question(state)})
-            controller.say(request, report)
-            await _take_answer(controller, state, sample.failures, sample.max_turns - number)
+            controller.say(request, work.report)
+            if work.forced_by in {None, "turns"}:
+                steps_left = sample.max_turns - work.steps
+                await _take_answer(controller, state, sample.failures, steps_left)
+                if not overflowed(state.output):
+                    return state
+            is_too_long = work.forced_by in {None, "turns", "context"}
+            output = await ask_for_answer(served, controller.view(), [], allowance, is_too_long)
+            _record_answer(controller, state, output)
         return state
 
     return execute
+
+
+@dataclass
+class _Work:
+    """How far the steps have come. The time limit can end them at any point."""
+
+    steps: int = 0
+    report: str = ""
+    """What the controller has yet to hear."""
+    forced_by: ForcedBy | None = None
+    overflow: ModelOutput | None = None
+
+
+async def _take_steps(
+    work: _Work, controller: Conversation, executor: Executor, allowance: Allowance, most: int
+) -> None:
+    while work.steps < most:
+        work.steps += 1
+        if work.report:
+            controller.say(f"Give step {work.steps} of at most {most}, as JSON.", work.report)
+            work.report = ""
+        async with span(f"step {work.steps}", type="controller"):
+            output = await controller.generate()
+            if overflowed(output):
+                work.overflow = output
+                work.forced_by = "context"
+                return
+            allowance.note_reply(output)
+            controller.record(output)
+            work.report = await _take_step(work.steps, output.completion, executor)
+        if not work.report:
+            return
+        next_request = [*controller.view(), ChatMessageUser(content=work.report)]
+        work.forced_by = allowance.end_step(next_request, len(controller.messages) + 1)
+        if work.forced_by:
+            return
+    work.forced_by = "turns"
 
 
 def _step_limit(max_steps: int, max_turns: int) -> int:
@@ -127,6 +165,12 @@ async def _take_step(number: int, reply: str, executor: Executor) -> str:
         return await executor.carry_out(step.instruction)
 
 
+def _record_answer(controller: Conversation, state: AgentState, output: ModelOutput) -> None:
+    state.output = output.model_copy(update={"completion": read_final_answer(output.completion)})
+    if not overflowed(output):
+        controller.record(output)
+
+
 async def _take_answer(
     controller: Conversation, state: AgentState, failures: int, steps_left: int
 ) -> None:
@@ -134,12 +178,9 @@ async def _take_answer(
     the reply was empty or a tool call."""
     for asked_again in count():
         output = await controller.generate()
-        state.output = output.model_copy(
-            update={"completion": read_final_answer(output.completion)}
-        )
+        _record_answer(controller, state, output)
         if overflowed(output):
             return
-        controller.record(output)
         stalled = stall_in(output)
         text = output.completion
         if not stalled and (any(read_official(text, failures)) or read_tolerant(text, failures)):

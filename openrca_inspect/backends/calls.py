@@ -12,6 +12,8 @@ from inspect_ai.model import ContentImage, ContentText
 from inspect_ai.tool import ToolError, ToolResult
 from inspect_ai.util import ExecResult, SandboxUnavailableError, sandbox, store_as
 
+from openrca_inspect.attempts import Reach, reaching
+from openrca_inspect.backends.admission import PLACE
 from openrca_inspect.backends.interface import RanOutOfMemory, SandboxFault, Send
 from openrca_inspect.backends.registry import BACKENDS
 from openrca_inspect.runtime.errors import OpenRCAError
@@ -46,11 +48,17 @@ async def call_kernel(tool: ToolName, text: str) -> ToolResult:
     sample = _current_sample()
     if not (sample.client or EPISODE.get()):
         raise OpenRCAError("OpenRCA's tools work only within the openrca_inspect tasks.")
+    place = PLACE.get()
+    if place:
+        place.held_bytes = 0
     try:
         reply = await _deliver(sample, tool, text)
     except RanOutOfMemory:
+        # This is a fault if it was the node that ran out.
         await check_kernel({})
         reply = _RESTARTED
+    if place:
+        place.report(reply)
     if reply.events:
         sample.kernel_events = dict(Counter(sample.kernel_events) + Counter(reply.events))
     if tool == "python":
@@ -107,13 +115,21 @@ async def _deliver(sample: OpenRCA, tool: ToolName, text: str) -> Reply:
             said = result.stderr.strip() or result.stdout[:200]
             problem = said or f"exit code {result.returncode}"
             continue
+        if reply.machine_killed:
+            raise _killed(reply.fault, reply.peak_bytes)
         if reply.fault:
             raise SandboxFault(reply.fault)
         return reply
-    raise SandboxFault(
+    raise _killed(
         f"The sandbox stopped answering: {problem.rstrip('.')}. It may have been stopped from "
         "outside, as happens when the machine runs out of memory."
     )
+
+
+def _killed(message: str, peak_bytes: int = 0) -> SandboxFault:
+    if place := PLACE.get():
+        place.note_kill(peak_bytes)
+    return reaching(Reach.MACHINE, SandboxFault(message))
 
 
 async def _run_client(sample: OpenRCA, call: Call) -> ExecResult[str]:

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from inspect_ai.util import SandboxEnvironment
 
+from openrca_inspect.attempts import Reach, reaching
 from openrca_inspect.backends.image import Image, sandbox_image
 from openrca_inspect.backends.interface import Backend, Kernel, SandboxFault
 from openrca_inspect.backends.settings import COLUMNAR_DIR
@@ -32,7 +33,8 @@ class ContainerBackend(Backend):
             with suppress(ConnectionError):
                 await sandbox.connection()
         except NotImplementedError:
-            raise SandboxFault(
+            replaced = SandboxFault(
                 "Inspect's --sandbox flag replaced this task's sandbox. "
                 "Use -T sandbox=local or -T sandbox=k8s instead."
-            ) from None
+            )
+            raise reaching(Reach.RUN, replaced) from None

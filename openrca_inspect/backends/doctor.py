@@ -19,6 +19,8 @@ from openrca_inspect.runtime.pull.download import check_disk
 from openrca_inspect.runtime.sizes import format_size
 from openrca_inspect.systems.description import System
 
+_GIB = 2**30
+
 
 class Finding(NamedTuple):
     level: Literal["ok", "warning", "problem"]
@@ -39,7 +41,7 @@ def examine(
         engine = inspect_engine()
         findings = [
             *_check_engine(engine, root, cpu_count, sandbox_image(base_image)),
-            _check_memory(engine, memory_bytes, max_sandboxes or default_sandboxes()),
+            _check_memory(engine, memory_bytes, max_sandboxes),
         ]
     except OpenRCAError as error:
         engine, findings = None, [Finding("problem", error.message)]
@@ -60,12 +62,16 @@ def _check_engine(engine: Engine, root: Path, cpus: float, image: Image) -> Iter
     )
 
 
-def _check_memory(engine: Engine, memory_bytes: int, sandboxes: int) -> Finding:
-    if problem := engine_checks.memory_problem(engine, memory_bytes, sandboxes):
-        return Finding("warning", problem)
-    return Finding(
-        "ok", f"There is memory for {sandboxes} sandbox(es) of {memory_bytes / 2**30:g} GiB"
-    )
+def _check_memory(engine: Engine, memory_bytes: int, max_sandboxes: int | None) -> Finding:
+    has = f"The Docker engine has {engine.memory_bytes / _GIB:.1f} GiB"
+    if engine.memory_bytes < memory_bytes:
+        return Finding(
+            "warning",
+            f"{has}, and one sandbox may use {memory_bytes / _GIB:g} GiB. A sample that needs "
+            "more than the engine has will get no score. Give the engine more memory if you can.",
+        )
+    most = max_sandboxes or default_sandboxes()
+    return Finding("ok", f"{has}. Up to {most} sample(s) will run at once, as memory allows")
 
 
 def _check_data(

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import anyio
@@ -59,6 +60,8 @@ class Backend(ABC):
     """Whether the model's code is kept from the labels."""
     uses_host_data: ClassVar[bool] = True
     """Whether its sandboxes read the host's telemetry and columnar copy."""
+    shares_memory: ClassVar[bool] = True
+    """Whether its sandboxes draw on one machine's memory, with no scheduler to find them room."""
     restart_seconds: ClassVar[float] = 0
     """How long a sandbox that `is_restarting` is waited for."""
 
@@ -89,10 +92,16 @@ class Backend(ABC):
         """For each scope, a sandbox that sees its telemetry and no other."""
 
     @classmethod  # noqa: B027
-    def begin_run(
-        cls, memory_bytes: int, at_once: int, cleans_up: bool, say: Callable[[str], object]
-    ) -> None:
-        """Get ready for `at_once` sandboxes, which Inspect removes if it `cleans_up`."""
+    def begin_run(cls, cleans_up: bool, say: Callable[[str], object]) -> None:
+        """Get ready for sandboxes, which Inspect removes if it `cleans_up`."""
+
+    def default_at_once(self) -> int | None:
+        """How many sandboxes Inspect runs at once without `--max-sandboxes`, if it limits them."""
+        return None
+
+    def enclosing_cgroups(self, hostname: str) -> list[Path]:
+        """Those that limit the memory of this sandbox and the others together."""
+        return []
 
     @abstractmethod
     async def connect(

@@ -3,8 +3,10 @@
 import logging
 from contextlib import suppress
 
+import anyio
 from inspect_ai.util import sandbox, store_as, warn_once
 
+from openrca_inspect.backends.admission import PLACE
 from openrca_inspect.backends.calls import check_kernel
 from openrca_inspect.backends.interface import Backend, Files, SandboxFault
 from openrca_inspect.data.background_pull import convert_on_host, disguise_on_host, pull_on_host
@@ -39,6 +41,10 @@ async def start_kernel(
         raise
     accept_check(reply, backend, source)
     sample.libraries = reply.libraries
+    if place := PLACE.get():
+        find = backend.enclosing_cgroups
+        place.enclosing_cgroups = await anyio.to_thread.run_sync(find, reply.hostname)
+        place.report(reply)
 
 
 async def gather_files(

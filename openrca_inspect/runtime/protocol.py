@@ -84,6 +84,15 @@ class Reply(Message):
     """Whether a cell ran to its end."""
     libraries: dict[str, str] = field(default_factory=dict)
     """For `check`, the versions of Python and of the analysis libraries that it can import."""
+    machine_killed: bool = False
+    """Whether the fault is a kill from outside, as when the machine's memory ran out."""
+    held_bytes: int = 0
+    """The memory that the sandbox holds now, without cached files. 0 if that is not known."""
+    peak_bytes: int = 0
+    """The most that it has held."""
+    free_bytes: int = 0
+    """The memory that the machine could still give. 0 if that is not known."""
+    hostname: str = ""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from inspect_ai.event import SampleLimitEvent
 from inspect_ai.log import transcript
-from inspect_ai.model import ModelOutput
+from inspect_ai.model import ContentText, ModelOutput
 from inspect_ai.scorer import (
     Metric,
     Score,
@@ -19,7 +19,7 @@ from inspect_ai.solver import TaskState
 
 from openrca_inspect.benchmark.criteria import parse_criteria
 from openrca_inspect.runtime.errors import OpenRCAError
-from openrca_inspect.sample_store import OpenRCA
+from openrca_inspect.sample_store import FORCED_BECAUSE, OpenRCA
 from openrca_inspect.scoring.explain import explain, label_columns, summarise
 from openrca_inspect.scoring.grading import BENCHMARK_TIMEZONE, outcome
 from openrca_inspect.scoring.reasoning import split_reasoning
@@ -81,6 +81,7 @@ def openrca_score() -> Scorer:
                 **verdict.details,
                 "readings": verdict.readings,
                 "forced_answer": sample.forced_answer,
+                "forced_by": sample.forced_by if sample.forced_answer else None,
                 "model_events": sample.model_events,
                 "kernel_events": sample.kernel_events,
             },
@@ -122,9 +123,24 @@ def openrca_case() -> Scorer:
 
 
 def final_answer(output: ModelOutput) -> str:
-    """The text that is scored. Reasoning is no part of it."""
+    """The text that is scored. Reasoning and commentary are no part of it."""
     # After an overflow, the completion is the provider's error and not the model's text.
-    return "" if _stop_reason(output) == "model_length" else split_reasoning(output.completion)[1]
+    if _stop_reason(output) == "model_length":
+        return ""
+    return split_reasoning(without_commentary(output))[1]
+
+
+def without_commentary(output: ModelOutput) -> str:
+    """The completion, less what OpenAI's Responses API marks as said along the way."""
+    # A solver may have set a completion of its own.
+    if not output.choices or output.completion != output.message.text:
+        return output.completion
+    texts = [part for part in output.message.content_list if part.type == "text"]
+    return "\n".join(part.text for part in texts if not _is_commentary(part))
+
+
+def _is_commentary(part: ContentText) -> bool:
+    return isinstance(part.internal, dict) and part.internal.get("message_phase") == "commentary"
 
 
 def _stop_reason(output: ModelOutput) -> str:
@@ -143,8 +159,12 @@ def _why(verdict: Verdict, state: TaskState) -> str:
         return "cut_off"
     if why != "no_answer":
         return why
-    cause = _STOP_CAUSES.get(_stop_reason(state.output))
-    return cause or ("limit" if _hit_a_limit(state.store_as(OpenRCA)) else why)
+    if cause := _STOP_CAUSES.get(_stop_reason(state.output)):
+        return cause
+    sample = state.store_as(OpenRCA)
+    if sample.forced_by == "context":
+        return "context_overflow"
+    return "limit" if _hit_a_limit(sample) else why
 
 
 def _remarks(state: TaskState) -> list[str]:
@@ -153,8 +173,9 @@ def _remarks(state: TaskState) -> list[str]:
     reasoned = (
         any(part.type == "reasoning" for part in parts) or split_reasoning(output.completion)[0]
     )
+    ran_out = FORCED_BECAUSE[sample.forced_by]
     remarks = {
-        "Its turns ran out, and it was asked for its answer.": sample.forced_answer,
+        f"{ran_out}, and it was asked for its answer.": sample.forced_answer,
         "No answer was given: the last reply holds only reasoning, which is never scored.": (
             reasoned and not final_answer(output).strip()
         ),

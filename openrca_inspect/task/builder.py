@@ -20,17 +20,20 @@ from openrca_inspect.data.disguise.source import DisguisedSource, disguised_sour
 from openrca_inspect.data.own_data import query_bytes, read_own_cases
 from openrca_inspect.data.source import Source, open_source
 from openrca_inspect.runtime.errors import OpenRCAError
+from openrca_inspect.runtime.pull.cache import Scope
 from openrca_inspect.runtime.pull.download import check_disk
 from openrca_inspect.scoring.scorer import openrca_case, openrca_score
 from openrca_inspect.task.options import Options, read_options
 from openrca_inspect.task.preparation import Run, digest_prompts, prepare_case
+from openrca_inspect.task.pull_progress import register_source
 from openrca_inspect.task.renumbered import RenumberableTask
+from openrca_inspect.task.supervisor import Supervisor
 from openrca_inspect.task.viewer import viewer_config
 
 logger = logging.getLogger(__name__)
 
 # Raise it whenever a change to the prompts, tools, data or scorer can change a score.
-TASK_VERSION = 2
+TASK_VERSION = 3
 _GAPS_SHOWN = 5
 
 
@@ -42,7 +45,7 @@ def build_task(family: str | None, arguments: Mapping[str, Any]) -> Task:
     gaps = find_gaps(options, source, cases)
     sandboxes = _sandboxes(options, source, cases)
     # Only now, since importing it registers a hook that Inspect announces in every eval.
-    from openrca_inspect.task.pull_progress import register_source
+    from openrca_inspect.task import hook  # noqa: F401
 
     register_source(source, run.systems, options.disguise)
     name = options.systems[0].description.name if options.is_own else "OpenRCA"
@@ -62,6 +65,9 @@ def build_task(family: str | None, arguments: Mapping[str, Any]) -> Task:
         solver=analyst(),
         scorer=[openrca_score(), openrca_case()],
         sandbox=sandboxes[cases[0].id],
+        # The other samples finish, and the log's status is still an error.
+        continue_on_fail=True,
+        early_stopping=Supervisor(options.backend, _largest_files(options, source, cases)),
         headline_metric=HeadlineMetric(score="strict", metric="accuracy"),
         viewer=viewer_config(),
         version=TASK_VERSION,
@@ -177,6 +183,17 @@ def _sandboxes(
             raise
         logger.warning(error.message)
     return {case_id: sandboxes[scope] for case_id, scope in scopes.items()}
+
+
+def _largest_files(
+    options: Options, source: Source, cases: list[Case]
+) -> dict[tuple[str, int], int]:
+    """The bytes of the largest file of each case's day, by the case's system and row."""
+    if options.telemetry == "none":
+        return {}
+    days = {case.id: Scope(case.system.name, case.plain.day) for case in cases}
+    largest = {day: max(source.plain.sizes(day).values(), default=0) for day in set(days.values())}
+    return {(case.system.name, case.question.row): largest[days[case.id]] for case in cases}
 
 
 def _provenance(options: Options, source: Source, gaps: list[str]) -> dict[str, Any]:

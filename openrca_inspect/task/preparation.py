@@ -4,10 +4,12 @@ import hashlib
 from collections.abc import Mapping
 from typing import Any
 
-from inspect_ai.model import ChatMessageSystem
+from inspect_ai.model import ChatMessageSystem, get_model
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 
 from openrca_inspect.agents.prompting import fill, prompt_parts, read_prompt
+from openrca_inspect.agents.served.accounts import stop_futile_retries
+from openrca_inspect.attempts import Reach, raise_inherited_error, reaching
 from openrca_inspect.backends.startup import MissingTelemetry, start_kernel
 from openrca_inspect.backends.tools import telemetry_tools
 from openrca_inspect.benchmark.cases import Case
@@ -67,6 +69,9 @@ def prepare_case(run: Run, prompts_sha256: str) -> Solver:
     async def solve(state: TaskState, generate: Generate) -> TaskState:
         sample = state.store_as(OpenRCA)
         sample.setup_pending = True
+        raise_inherited_error()
+        # Here too, for a solver of the user's own.
+        stop_futile_retries(get_model())
         case = run.case_of(state.metadata, state.sample_id)
         describe_case(run, case, sample)
         await start_kernel(run.options.backend, run.source, case.system, run.options.scope(case))
@@ -83,11 +88,12 @@ def describe_case(run: Run, case: Case, sample: OpenRCA) -> None:
     has_telemetry = run.options.scope(case) is not None
     if has_telemetry and not run.source.has_day(case.system, case.day):
         plain = run.source.plain
-        raise MissingTelemetry(
+        missing = MissingTelemetry(
             f"{run.options.dataset if plain.cache else plain.root} has no telemetry "
             f"in {Scope(case.system.name, case.plain.day).folder}, the day of {case.id}. Add it, "
             "choose other cases, or name an empty data_dir to download into."
         )
+        raise reaching(Reach.DAY, missing)
     sample.case_id = case.id
     sample.system, sample.host_data_dir = case.system.name, str(run.source.root)
     if run.options.is_own or case.original:

@@ -1,8 +1,4 @@
-"""What must happen around a run, outside every sample's limits.
-
-Inspect announces any hook that an entry point registers, in every eval. So this module is
-imported only when one of our tasks is built.
-"""
+"""Pulling and converting a sample's telemetry before its limits start, and showing that."""
 
 import asyncio
 import contextvars
@@ -13,13 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import anyio
-from inspect_ai.hooks import Hooks, RunEnd, SampleEnd, SampleInit, TaskEnd, TaskStart, hooks
-from inspect_ai.log import EvalSpec
+from inspect_ai.log import EvalSample
 from inspect_ai.util import display_counter, display_type
 
 from openrca_inspect.backends.registry import BACKENDS
-from openrca_inspect.backends.settings import default_sandboxes
 from openrca_inspect.data.background_pull import convert_on_host, disguise_on_host, pull_on_host
 from openrca_inspect.data.source import Source
 from openrca_inspect.runtime.errors import OpenRCAError
@@ -40,30 +33,15 @@ def register_source(source: Source, systems: list[System], disguise: int | None)
     _SOURCES.update({(folder, system.name, disguise): (source, system) for system in systems})
 
 
-@hooks(name="openrca_watch", description="Shows OpenRCA's pulls, and looks after its containers.")
-class PullProgress(Hooks):
+class PullProgress:
     def __init__(self) -> None:
-        self._runs: dict[str, dict[str, Any]] = {}
         self._followers: dict[tuple[Path, Scope], asyncio.Task[None]] = {}
 
-    async def on_task_start(self, data: TaskStart) -> None:
-        run = (data.spec.metadata or {}).get("openrca")
-        if run is None:
+    async def prepare(self, run: dict[str, Any], case: dict[str, Any]) -> None:
+        """`run` and `case` are the metadata that the log has of the task and of the sample."""
+        protocol = run["protocol"]
+        if protocol["telemetry"] == "none":
             return
-        self._runs[data.eval_id] = run
-        await anyio.to_thread.run_sync(
-            BACKENDS[run["protocol"]["sandbox"]].begin_run,
-            run["protocol"]["memory_bytes"],
-            _sandboxes_at_once(data.spec),
-            data.spec.config.sandbox_cleanup is not False,
-            _say,
-        )
-
-    async def on_sample_init(self, data: SampleInit) -> None:
-        run = self._runs.get(data.eval_id)
-        if not run or run["protocol"]["telemetry"] == "none":
-            return
-        protocol, case = run["protocol"], data.summary.metadata
         backend = BACKENDS[protocol["sandbox"]]
         key = run["data"]["data_dir"], case["system"], protocol.get("disguise")
         if not backend.uses_host_data or key not in _SOURCES:
@@ -78,9 +56,9 @@ class PullProgress(Hooks):
         if not plain.needs_pull(pulled):
             # The sample's set-up tries again, and makes a failure the sample's error.
             with suppress(OpenRCAError):
-                await disguise_on_host(source, scope, _say)
+                await disguise_on_host(source, scope, say)
                 if protocol["toolkit"]:
-                    await convert_on_host(source, system, scope, _say)
+                    await convert_on_host(source, system, scope, say)
 
     def _follow_once(self, cache: Cache, scope: Scope) -> None:
         if (cache.root, scope) not in self._followers:
@@ -89,48 +67,40 @@ class PullProgress(Hooks):
                 _follow(cache, scope), context=contextvars.Context()
             )
 
-    async def on_sample_end(self, data: SampleEnd) -> None:
-        # A container that is killed whole can leave no note, and Inspect words the error.
-        errors = [data.sample.error, *(data.sample.error_retries or ())]
-        if any(error and _PULL_KILLED.search(error.message) for error in errors):
-            _say(
-                f'{data.sample.id} met "No services started" because its pull\'s container was '
-                "killed. What has arrived is kept, so a retry continues the pull."
-            )
-
-    async def on_task_end(self, data: TaskEnd) -> None:
-        self._runs.pop(data.eval_id, None)
-
-    async def on_run_end(self, data: RunEnd) -> None:
+    def stop(self) -> None:
         while self._followers:
             self._followers.popitem()[1].cancel()
 
 
-def _sandboxes_at_once(spec: EvalSpec) -> int:
-    samples = len(spec.dataset.sample_ids or []) * (spec.config.epochs or 1)
-    limits = (spec.config.max_sandboxes or default_sandboxes(), spec.config.max_samples, samples)
-    return min(filter(None, limits))
+def explain_killed_pull(sample: EvalSample) -> None:
+    # A container that is killed whole can leave no note, and Inspect words the error.
+    errors = [sample.error, *(sample.error_retries or ())]
+    if any(error and _PULL_KILLED.search(error.message) for error in errors):
+        say(
+            f'{sample.id} met "No services started" because its pull\'s container was '
+            "killed. What has arrived is kept, so a retry continues the pull."
+        )
 
 
 async def _follow(cache: Cache, scope: Scope) -> None:
     total = format_size(cache.size(scope))
-    _say(f"Pulling {scope} ({total}) into {cache.root}")
+    say(f"Pulling {scope} ({total}) into {cache.root}")
     said_at, said_fallback = time.monotonic(), False
     while True:
         if not said_fallback and (said_fallback := cache.avoids_xet()):
-            _say(XET_FALLBACK)
+            say(XET_FALLBACK)
         if cache.is_complete(scope):
             break
         progress = f"{format_size(cache.bytes_present(scope))} of {total}"
         display_counter("Pulling", f"{scope}, {progress}")
         if time.monotonic() - said_at >= _LINE_SECONDS:
-            _say(f"Pulling {scope}: {progress}")
+            say(f"Pulling {scope}: {progress}")
             said_at = time.monotonic()
         await asyncio.sleep(_COUNTER_SECONDS)
     display_counter("Pulling", "done")
-    _say(f"Pulled {scope} ({total})")
+    say(f"Pulled {scope} ({total})")
 
 
-def _say(line: str) -> None:
+def say(line: str) -> None:
     if display_type() != "none":
         print(line, file=sys.stderr, flush=True)

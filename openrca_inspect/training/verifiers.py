@@ -129,7 +129,8 @@ async def _converse(episode: Episode, client: AsyncOpenAI, model: str) -> None:
                 tool_choice="none" if episode.out_of_turns else omit,
             )
         except APIStatusError as error:
-            if is_overflow(refusal_in(error)):
+            refusal = refusal_in(error)
+            if refusal and refusal.is_of_the_request and is_overflow(refusal.said):
                 return
             raise
         reply = completion.choices[0].message

@@ -8,12 +8,17 @@ from itertools import takewhile
 from typing import NoReturn
 
 import anyio
-from inspect_ai.model import ChatMessage, ChatMessageUser, GenerateConfig, Model, ModelOutput
+from inspect_ai.model import ChatMessage, GenerateConfig, Model, ModelOutput
 from inspect_ai.tool import ToolChoice, ToolInfo
 
-from openrca_inspect.agents.prompting import read_prompt
+from openrca_inspect.agents.allowance import Allowance
+from openrca_inspect.agents.forced_answer import (
+    ask_for_answer,
+    note_forced_answer,
+    request_for_answer,
+)
 from openrca_inspect.agents.served.model import ServedModel, Warned, overflowed
-from openrca_inspect.agents.tool_loop import CUT_OFF_IN_A_ROW, log_forced_answer
+from openrca_inspect.agents.tool_loop import CUT_OFF_IN_A_ROW
 from openrca_inspect.sample_store import OpenRCA
 
 # The agent and its subagents each get one. The model's own code could ask for any number.
@@ -34,6 +39,7 @@ class Requests:
         self.turns = self._cut_off = 0
         self._sample, self._warned = sample, warned
         self._conversations: dict[tuple[_Opening, int, str], ServedModel] = {}
+        self._allowance: Allowance | None = None
         self._forced: set[_Opening] = set()
         self._last_requests: dict[str | None, ChatMessage] = {}
 
@@ -46,22 +52,13 @@ class Requests:
         config: GenerateConfig,
     ) -> ModelOutput:
         # Sizes can be compared only within a conversation, and a subagent has its own.
-        opening = _opening(messages)
         served = self._conversations.setdefault(
-            (opening, len(tools), config.model_dump_json()),
+            (_opening(messages), len(tools), config.model_dump_json()),
             ServedModel(model, self._warned, config),
         )
         self.turns += 1
         try:
-            if self.turns <= self._sample.max_turns:
-                # `ServedModel` watches for a cut prompt only where the choice is left out.
-                choice = None if tool_choice == "auto" else tool_choice
-                output = await served.reply(messages, tools, choice)
-            elif opening not in self._forced and len(self._forced) < _MOST_FORCED_ANSWERS:
-                self._forced.add(opening)
-                output = await self._force_answer(served, messages, tools)
-            else:
-                await self._stop_agent()
+            output = await self._reply(served, messages, tools, tool_choice)
         except Exception as error:
             self.error = self.error or error
             await self._stop_agent()
@@ -78,15 +75,46 @@ class Requests:
         request = messages and self._last_requests.get(messages[-1].id)
         return [*messages[:-1], request, messages[-1]] if request else messages
 
+    async def _reply(
+        self,
+        served: ServedModel,
+        messages: list[ChatMessage],
+        tools: list[ToolInfo],
+        tool_choice: ToolChoice | None,
+    ) -> ModelOutput:
+        if self.turns > self._sample.max_turns:
+            note_forced_answer(self._sample, "turns")
+        if self._allowance is None:
+            self._allowance = Allowance(messages)
+        elif limit := self._allowance.end_step(messages, len(messages)):
+            note_forced_answer(self._sample, limit)
+        if self._sample.forced_answer:
+            return await self._force_answer(served, messages, tools, self._allowance)
+
+        # `ServedModel` watches for a cut prompt only where the choice is left out.
+        output = await served.reply(messages, tools, None if tool_choice == "auto" else tool_choice)
+        self._allowance.note_reply(output)
+        has_worked = any(message.role == "assistant" for message in messages)
+        if not (overflowed(output) and has_worked):
+            return output
+        note_forced_answer(self._sample, "context")
+        return await self._force_answer(served, messages, tools, self._allowance, is_too_long=True)
+
     async def _force_answer(
-        self, served: ServedModel, messages: list[ChatMessage], tools: list[ToolInfo]
+        self,
+        served: ServedModel,
+        messages: list[ChatMessage],
+        tools: list[ToolInfo],
+        allowance: Allowance,
+        is_too_long: bool = False,
     ) -> ModelOutput:
         """A reply with no tool call ends the agent, or the subagent and then the agent."""
-        if not self._sample.forced_answer:
-            log_forced_answer(self._sample)
-        self._sample.forced_answer = True
-        request = ChatMessageUser(content=read_prompt("out_of_turns"))
-        output = await served.reply_in_words([*messages, request], tools)
+        opening = _opening(messages)
+        if opening in self._forced or len(self._forced) >= _MOST_FORCED_ANSWERS:
+            await self._stop_agent()
+        self._forced.add(opening)
+        request = request_for_answer(self._sample.forced_by)
+        output = await ask_for_answer(served, [*messages, request], tools, allowance, is_too_long)
         self._last_requests[output.message.id] = request
         output.message.tool_calls = None
         if output.stop_reason == "tool_calls":

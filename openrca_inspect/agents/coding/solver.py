@@ -12,6 +12,7 @@ from openrca_inspect.agents.prompting import fill, read_prompt
 from openrca_inspect.agents.served.model import Warned
 from openrca_inspect.agents.served.stalls import stall_in
 from openrca_inspect.agents.tool_loop import GO_ON
+from openrca_inspect.attempts import Reach, reaching
 from openrca_inspect.backends.calls import call_kernel
 from openrca_inspect.backends.image import AGENTS_VARIABLE
 from openrca_inspect.backends.registry import UNISOLATED
@@ -99,14 +100,16 @@ def _system_prompt(sample: OpenRCA) -> str:
 async def _version(program: Program, sample: OpenRCA) -> str:
     """What the program says of itself, once it is known that it may and can run here."""
     if sample.backend in UNISOLATED:
-        raise OpenRCAError(
+        unsafe = OpenRCAError(
             f"coding_agent does not run with sandbox={sample.backend}, where it would have your "
             "files, the network and the labels. Use -T sandbox=docker."
         )
+        raise reaching(Reach.RUN, unsafe)
     result = await sandbox().exec(["bash", "-c", '"$0" --version', program.command], timeout=120)
     if not result.success:
-        raise OpenRCAError(
+        missing = OpenRCAError(
             f"The sandbox cannot run `{program.command}` ({result.stderr.strip()[:500]}). Build "
             f"the image with {AGENTS_VARIABLE}=true, or name a docker_image that has it on PATH."
         )
+        raise reaching(Reach.RUN, missing)
     return result.stdout.strip()

@@ -17,11 +17,13 @@ from inspect_ai.model import (
 from inspect_ai.tool import Tool, ToolChoice, ToolInfo
 from inspect_ai.util import store_as, suspend_turn_limit
 
+from openrca_inspect.agents.served.accounts import raise_for_account, stop_futile_retries
 from openrca_inspect.agents.served.histories import TruncationWatch, sendable, without_tools
 from openrca_inspect.agents.served.refusals import is_overflow, refusal_in
-from openrca_inspect.agents.served.stalls import stall_in
+from openrca_inspect.agents.served.stalls import drop_apology, malformed_call, stall_in
 from openrca_inspect.sample_store import OpenRCA
 from openrca_inspect.scoring.reasoning import split_reasoning, starts_in_reasoning
+from openrca_inspect.scoring.scorer import without_commentary
 
 logger = logging.getLogger(__name__)
 
@@ -69,6 +71,7 @@ class ServedModel:
         shortens_opening: bool = False,
     ) -> None:
         """A caller that `shortens_opening` tries again when its first request does not fit."""
+        stop_futile_retries(model)
         self._model = model
         self._config = config or GenerateConfig()
         self._shortens_opening = shortens_opening
@@ -103,7 +106,9 @@ class ServedModel:
                 self.note("prompt_overflow")
             return output
         self._has_replied = True
+        drop_apology(output)
         self._set_reasoning_apart(output)
+        output.completion = without_commentary(output)
         # A request without the tools' descriptions is smaller for that.
         if tool_choice is None and self._truncation.is_cut(sent, output):
             self.note("prompt_truncated")
@@ -120,7 +125,8 @@ class ServedModel:
                 output = await self.reply(messages, tools, "none")
                 if not output.message.tool_calls and not stall_in(output):
                     return output
-        return await self.reply(without_tools(messages), tool_choice="none")
+        with suspend_turn_limit():
+            return await self.reply(without_tools(messages), tool_choice="none")
 
     async def _generate(
         self,
@@ -134,14 +140,20 @@ class ServedModel:
             if isinstance(error, TypeError) and "'NoneType' object is not iterable" in str(error):
                 # Some proxies send no "choices" key, which Inspect takes for granted.
                 return ModelOutput()
-            if not (refusal := refusal_in(error)):
+            refusal = refusal_in(error)
+            if refusal is None:
                 raise
-            if not is_overflow(refusal):
+            if refusal.is_of_a_malformed_call:
+                return malformed_call(self._model.name)
+            raise_for_account(self._model, refusal)
+            if not refusal.is_of_the_request:
+                raise
+            if not is_overflow(refusal.said):
                 # Inspect's message puts the whole request before the cause.
                 raise RequestRefused(
-                    f"The server of {self._model} refused a request: {refusal[:2000]}"
+                    f"The server of {self._model} refused a request: {refusal.said[:2000]}"
                 ) from error
-            return ModelOutput.from_content(self._model.name, refusal, "model_length")
+            return ModelOutput.from_content(self._model.name, refusal.said, "model_length")
 
     def _set_reasoning_apart(self, output: ModelOutput) -> None:
         message = output.message

@@ -5,13 +5,15 @@ import uuid
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from functools import cached_property, partial
+from pathlib import Path
 
-from inspect_ai.util import SandboxEnvironment, SandboxEnvironmentSpec, warn_once
+from inspect_ai.util import SandboxEnvironment, SandboxEnvironmentSpec
 
 from openrca_inspect.backends.channel import Channel
 from openrca_inspect.backends.containers import ContainerBackend
 from openrca_inspect.backends.docker import engine_checks
 from openrca_inspect.backends.docker.compose import agent_service, compose_file
+from openrca_inspect.backends.docker.enclosing_limits import limited_cgroups_around
 from openrca_inspect.backends.docker.engine import (
     Engine,
     build_image,
@@ -22,6 +24,7 @@ from openrca_inspect.backends.docker.engine import (
 from openrca_inspect.backends.docker.orphans import claim_new_containers, remove_orphans
 from openrca_inspect.backends.docker.run_command import run_command
 from openrca_inspect.backends.interface import Files, Kernel, Launched, copy_sizes
+from openrca_inspect.backends.settings import default_sandboxes
 from openrca_inspect.data.source import Source
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.pull.cache import Scope
@@ -68,15 +71,18 @@ class Docker(ContainerBackend):
         return {scope: SandboxEnvironmentSpec("docker", str(save(scope))) for scope in scopes}
 
     @classmethod
-    def begin_run(
-        cls, memory_bytes: int, at_once: int, cleans_up: bool, say: Callable[[str], object]
-    ) -> None:
+    def begin_run(cls, cleans_up: bool, say: Callable[[str], object]) -> None:
         claim_new_containers(cleans_up)
         with suppress(OpenRCAError):
             if removed := remove_orphans():
                 say(f"Removed {removed} container(s) left by a run that was killed.")
-            if problem := engine_checks.memory_problem(inspect_engine(), memory_bytes, at_once):
-                warn_once(logger, problem)
+
+    def default_at_once(self) -> int:
+        return default_sandboxes()
+
+    def enclosing_cgroups(self, hostname: str) -> list[Path]:
+        # Docker names a container's host by the container's id.
+        return limited_cgroups_around(hostname)
 
     async def connect(
         self, sandbox: SandboxEnvironment, source: Source, sizes: dict[str, int], copies: list[Copy]

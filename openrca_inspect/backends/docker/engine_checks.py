@@ -16,7 +16,6 @@ from openrca_inspect.runtime.pull.cache import Scope
 
 # Inspect needs these before it allows a read-only mount.
 _MINIMUM = {"Docker Engine": (25, 0), "Docker Compose": (2, 24), "The engine's Linux": (5, 12)}
-_GIB = 2**30
 
 
 def engine_problems(engine: Engine, cpus: float) -> list[str]:
@@ -81,15 +80,3 @@ def folder_problem(engine: Engine, folder: Path, images: Iterable[str]) -> str |
         except APIError as error:
             return f"The Docker engine cannot see {folder} ({error.explanation}). {fix}"
     return None
-
-
-def memory_problem(engine: Engine, memory_bytes: int, sandboxes: int) -> str | None:
-    fitting = engine.memory_bytes // memory_bytes
-    if sandboxes <= fitting:
-        return None
-    smaller = f"-T memory={engine.memory_bytes * 3 // 4 >> 20}m --max-sandboxes 1"
-    return (
-        f"{sandboxes} sandbox(es) of {memory_bytes / _GIB:g} GiB can use more than the Docker "
-        f"engine's {engine.memory_bytes / _GIB:.1f} GiB, so one sample could kill another's "
-        f"Python. Pass {f'--max-sandboxes {fitting}' if fitting else smaller}."
-    )

@@ -29,6 +29,7 @@ _INVENTORY_SECONDS = 120
 class Kubernetes(ContainerBackend):
     own_arguments = ("k8s_image", "k8s_runtime_class")
     uses_host_data = False
+    shares_memory = False
     # Kubernetes waits up to five minutes before it starts a container again.
     restart_seconds = 360
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from openrca_inspect.runtime.kernel.drafts import Draft
 from openrca_inspect.runtime.kernel.memory import KILLS
 from openrca_inspect.runtime.kernel.output import collect
+from openrca_inspect.runtime.kernel.outside_kills import OUTSIDE_KILLS
 from openrca_inspect.runtime.kernel.processes import signal_group, yield_memory_first
 from openrca_inspect.runtime.sizes import format_size
 
@@ -43,12 +44,17 @@ def run_bash(command: str, timeout: float, draft: Draft) -> None:
         if not collect(pipe, draft.output, timeout, lambda: process.poll() is not None):
             signal_group(process.pid, signal.SIGKILL)
             draft.tell(f"The command was stopped after {timeout:g} s.", "timeout")
-        elif process.returncode < 0:
+            return
+        if process.returncode < 0:
             draft.tell(f"The command was ended by signal {-process.returncode}.")
         elif process.returncode:
             draft.tell(f"Exit code {process.returncode}")
-    if process.returncode in {-signal.SIGKILL, _SIGNAL_EXIT_CODES + signal.SIGKILL}:
+    code = process.returncode
+    ending_signal = -code if code < 0 else code - _SIGNAL_EXIT_CODES
+    if ending_signal == signal.SIGKILL:
         KILLS.blame_machine_since(kills_before)
+    if KILLS.count().by_limit == kills_before.by_limit:
+        OUTSIDE_KILLS.blame_machine_for(ending_signal)
 
 
 def list_directory(path: str, data_dir: Path, draft: Draft) -> None:

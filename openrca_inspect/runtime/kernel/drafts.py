@@ -1,7 +1,9 @@
 """A reply in the making, and the worker's part of it."""
 
+import socket
 from dataclasses import dataclass, field
 
+from openrca_inspect.runtime.kernel.gauge import GAUGE
 from openrca_inspect.runtime.kernel.output import Output
 from openrca_inspect.runtime.protocol import Event, Message, Reply
 
@@ -30,6 +32,7 @@ class Draft:
     images: list[str] = field(default_factory=list)
     refusal: str = ""
     fault: str = ""
+    machine_killed: bool = False
     succeeded: bool = False
     libraries: dict[str, str] = field(default_factory=dict)
 
@@ -49,4 +52,9 @@ class Draft:
             fault=self.fault,
             succeeded=self.succeeded,
             libraries=self.libraries,
+            machine_killed=self.machine_killed,
+            held_bytes=GAUGE.held_bytes,
+            peak_bytes=GAUGE.peak_bytes,
+            free_bytes=GAUGE.free_bytes,
+            hostname=socket.gethostname(),
         )

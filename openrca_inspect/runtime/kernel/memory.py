@@ -1,12 +1,13 @@
 """Telling a sandbox that used up its own memory from a machine that ran out beneath it."""
 
 import math
-from contextlib import suppress
 from pathlib import Path
 from time import monotonic
 from typing import NamedTuple
 
+from openrca_inspect.runtime.kernel.gauge import GAUGE
 from openrca_inspect.runtime.kernel.processes import owns_container
+from openrca_inspect.runtime.memory_counters import CGROUPS, read_counter
 
 _LOOK_SECONDS = 0.1
 # The limit is counted a moment before the kill that it leads to.
@@ -15,6 +16,13 @@ _CAUSE_SECONDS = 2
 
 class MachineOutOfMemory(Exception):
     """Not the model's doing, so the sample must not be scored."""
+
+    def __str__(self) -> str:
+        return (
+            "The machine ran out of memory and killed a process of this sandbox, which had not "
+            "reached a limit of its own. Close other programs, or give the machine or Docker's "
+            "virtual machine more memory."
+        )
 
 
 class Count(NamedTuple):
@@ -39,6 +47,7 @@ class Kills:
     def watch(self) -> None:
         """Call this often, so that the order of events is known."""
         if monotonic() - self._looked_at > _LOOK_SECONDS:
+            GAUGE.measure()
             self.count()
 
     def count(self) -> Count:
@@ -57,30 +66,19 @@ class Kills:
 
     def blame_machine_since(self, earlier: Count) -> None:
         if self.count().by_machine > earlier.by_machine:
-            raise MachineOutOfMemory(
-                "The machine ran out of memory and killed a process of this sandbox, which had not "
-                "reached a limit of its own. Lower --max-sandboxes or -T memory, or give the "
-                "machine or Docker's virtual machine more memory."
-            )
+            raise MachineOutOfMemory
 
     def _read(self) -> tuple[int, int]:
         """How many processes were killed, and how often the limit was reached."""
         if self._cgroup is None:
-            return _number(Path("/proc/vmstat"), "oom_kill "), 0
+            return read_counter(Path("/proc/vmstat"), "oom_kill "), 0
         if (events := self._cgroup / "memory.events").exists():
-            return _number(events, "oom_kill "), _number(events, "oom ")
+            return read_counter(events, "oom_kill "), read_counter(events, "oom ")
         folder = self._cgroup / "memory"
-        kills = _number(folder / "memory.oom_control", "oom_kill ")
-        return kills, _number(folder / "memory.failcnt") + _number(folder / "memory.memsw.failcnt")
+        kills = read_counter(folder / "memory.oom_control", "oom_kill ")
+        return kills, read_counter(folder / "memory.failcnt") + read_counter(
+            folder / "memory.memsw.failcnt"
+        )
 
 
-def _number(file: Path, label: str = "") -> int:
-    """0 where there is no such counter, as under gVisor or macOS."""
-    with suppress(OSError):
-        for line in file.read_text(encoding="ascii").splitlines():
-            if line.startswith(label):
-                return int(line.removeprefix(label))
-    return 0
-
-
-KILLS = Kills(Path("/sys/fs/cgroup") if owns_container() else None)
+KILLS = Kills(CGROUPS if owns_container() else None)

@@ -13,8 +13,10 @@ from pathlib import Path
 
 from openrca_inspect.runtime.kernel import commands
 from openrca_inspect.runtime.kernel.drafts import Draft
+from openrca_inspect.runtime.kernel.gauge import GAUGE
 from openrca_inspect.runtime.kernel.hints import Hints
 from openrca_inspect.runtime.kernel.memory import MachineOutOfMemory
+from openrca_inspect.runtime.kernel.outside_kills import OUTSIDE_KILLS
 from openrca_inspect.runtime.kernel.processes import owns_container
 from openrca_inspect.runtime.kernel.session import NoMemoryToStart, Session, WorkerFailedToStart
 from openrca_inspect.runtime.kernel.upkeep import ContainerUpkeep, enter_work_dir, note_full_scratch
@@ -50,6 +52,7 @@ class Kernel:
         return self._replies[call.id]
 
     def keep_up(self) -> None:
+        GAUGE.measure()
         with self._noting_faults():
             if not enter_work_dir(self._work_dir):
                 note = f"The working folder, {self._work_dir}, was deleted or locked."
@@ -69,8 +72,12 @@ class Kernel:
         return draft.finish()
 
     def _carry_out(self, call: Call, draft: Draft) -> None:
+        if call.tool in {"python", "bash"}:
+            OUTSIDE_KILLS.read_call(call.text)
         match call.tool:
             case "check":
+                if GAUGE.restarted_in_shortage:
+                    raise MachineOutOfMemory
                 commands.check_files(json.loads(call.text), self._data_dir, draft)
                 draft.libraries = commands.library_versions()
                 if call.waits:
@@ -97,6 +104,7 @@ class Kernel:
             yield
         except MachineOutOfMemory as error:
             self._draft.fault = str(error)
+            self._draft.machine_killed = True
         except WorkerFailedToStart as error:
             self._draft.fault = f"Python did not start in the sandbox. {error}"
         except OSError as error:

@@ -10,8 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from openrca_inspect.runtime.kernel.drafts import Draft, Report
+from openrca_inspect.runtime.kernel.gauge import GAUGE
 from openrca_inspect.runtime.kernel.memory import KILLS
 from openrca_inspect.runtime.kernel.output import Output, collect
+from openrca_inspect.runtime.kernel.outside_kills import OUTSIDE_KILLS
 from openrca_inspect.runtime.kernel.processes import (
     end_background,
     signal_group,
@@ -120,6 +122,7 @@ class Session:
         for fd in (cells, reports_in, output_in):
             os.close(fd)
         self._cells = os.fdopen(cells_in, "wb")
+        GAUGE.worker_pid = self.pid
 
     def _wait_for_start(self) -> None:
         if self._last:
@@ -172,4 +175,6 @@ class Session:
             return f"Python ran out of memory {when} ({advice})", "out_of_memory"
         if code is not None and code >= 0:
             return f"Python exited with code {code} {when}", "exit"
+        if code is not None:
+            OUTSIDE_KILLS.blame_machine_for(-code)
         return f"Python crashed {when} ({signal.strsignal(-code) if code else 'hung'})", "crash"

@@ -1,0 +1,77 @@
+"""What a run says last if samples have no score. Inspect shows such a run much like a whole one."""
+
+import ast
+import re
+import shlex
+import textwrap
+from collections import defaultdict
+from collections.abc import Mapping
+
+from inspect_ai.log import EvalLog, EvalSampleSummary, read_eval_log_sample_summaries_async
+
+_CAUSES_SHOWN = 5
+_SAMPLES_SHOWN = 3
+_CAUSE_CHARACTERS = 700
+_REPR = re.compile(r"\w+\((['\"].*['\"])\)", re.DOTALL)
+
+
+async def last_lines(log: EvalLog) -> list[str]:
+    total = len(log.eval.dataset.sample_ids or ()) * (log.eval.config.epochs or 1)
+    completed = log.results.completed_samples if log.results else 0
+    # Inspect says what is needed of a run that the user interrupted.
+    if log.status == "cancelled" or completed == total:
+        return []
+    samples = await read_eval_log_sample_summaries_async(log.location)
+    errors = {_name(sample): sample.error for sample in samples if sample.error}
+    if log.status == "success" and not errors:
+        return []
+    scored = sum(1 for sample in samples if sample.scores and not sample.error)
+    lines = [
+        f"INCOMPLETE: {total - scored} of {total} samples have no score "
+        f"({log.eval.task}, {log.eval.model})."
+    ]
+    if log.results:
+        lines[0] += f" The metrics above are of the other {scored}."
+    lines += _causes(errors)
+    if log.error:
+        lines.append(f"  The run stopped: {_plain(log.error.message)}")
+    if log.eval.eval_set_id:
+        lines.append("To retry only those, run the same eval-set command again.")
+    else:
+        lines.append(f"To retry only those: inspect eval-retry {shlex.quote(log.location)}")
+    return lines
+
+
+def _name(sample: EvalSampleSummary) -> str:
+    return str(sample.id) if sample.epoch == 1 else f"{sample.id} (epoch {sample.epoch})"
+
+
+def _causes(errors: Mapping[str, str]) -> list[str]:
+    samples_by_cause = defaultdict(list)
+    for name, message in errors.items():
+        # These were only running when the run stopped.
+        if not message.startswith("Cancelled"):
+            samples_by_cause[_plain(message)].append(name)
+    commonest = sorted(samples_by_cause.items(), key=lambda item: len(item[1]), reverse=True)
+    lines = []
+    for cause, names in commonest[:_CAUSES_SHOWN]:
+        listed = ", ".join(sorted(names)[:_SAMPLES_SHOWN])
+        if len(names) > _SAMPLES_SHOWN:
+            listed += f" and {len(names) - _SAMPLES_SHOWN} more"
+        lines.append(f"  {listed}: {cause}")
+    if len(commonest) > _CAUSES_SHOWN:
+        lines.append(f"  The log has {len(commonest) - _CAUSES_SHOWN} other message(s).")
+    return lines
+
+
+def _plain(message: str) -> str:
+    """One line, without the class and the quotes that Inspect keeps of an exception."""
+    wrapped = _REPR.fullmatch(message)
+    if wrapped:
+        try:
+            message = str(ast.literal_eval(wrapped[1]))
+        except (ValueError, SyntaxError):
+            message = wrapped[1]
+    # A server wrote part of it, and must not steer the terminal.
+    printable = "".join(letter if letter.isprintable() else " " for letter in message)
+    return textwrap.shorten(printable, _CAUSE_CHARACTERS, placeholder=" ...")

@@ -1,0 +1,212 @@
+"""When each sample starts, and what an error does to the run.
+
+Inspect asks a task's `early_stopping` before every try at a sample, and before that sample's
+sandbox and limits exist. So that is where a sample waits for memory, and where a run is stopped.
+"""
+
+import math
+from collections import Counter, deque
+from collections.abc import Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+from inspect_ai.dataset import Sample
+from inspect_ai.event import LoggerEvent, SpanEndEvent
+from inspect_ai.log import EvalError, EvalSpec, Transcript, transcript
+from inspect_ai.scorer import SampleScore
+from pydantic import JsonValue
+
+from openrca_inspect.attempts import ATTEMPT, Attempt, Reach
+from openrca_inspect.backends.admission import PLACE, Gate, Habits, Place, whole_read_bytes
+from openrca_inspect.backends.interface import Backend
+from openrca_inspect.runtime.errors import OpenRCAError
+
+RETRIES = 2
+# So many samples in a row with an error have a common cause, such as a fault in a solver.
+ERRORS_IN_A_ROW = 8
+_FIRST_TRIES_KEPT = 256
+# Between the end of a sandbox's start and the hook that says that it worked.
+_START_GRACE = timedelta(seconds=2)
+
+_SampleKey = tuple[str | int, int]
+
+
+@dataclass
+class _Try:
+    key: _SampleKey
+    attempt: Attempt
+    starting: Transcript | None
+    """Its transcript, until its sandbox is up or has failed."""
+    place: Place | None = None
+    has_ended: bool = False
+    suspect_error: str = ""
+    """Its error, if that may hit every other sample too."""
+
+    def check_ended(self) -> bool:
+        """Inspect tells no hook of a sandbox that failed to start, if it will try again."""
+        events = self.starting.events if self.starting else ()
+        last = events[-1] if events else None
+        if isinstance(last, SpanEndEvent) and datetime.now(UTC) - last.timestamp > _START_GRACE:
+            self.end_if_starting()
+        return self.has_ended
+
+    def end_if_starting(self) -> None:
+        if self.starting:
+            said = [event for event in self.starting.events if isinstance(event, LoggerEvent)]
+            self.end(said[-1].message.message if said else "The sandbox did not start.")
+
+    def end(self, suspect_error: str = "") -> None:
+        self.suspect_error = suspect_error
+        self.starting = None
+        self.has_ended = True
+
+
+@dataclass
+class _Evaluation:
+    """One model on one task."""
+
+    spec: EvalSpec
+    gate: Gate
+    habits: Habits
+    whole_reads: Mapping[str | int | None, int]
+    unscored: dict[_SampleKey, _Try] = field(default_factory=dict)
+    """The latest try at each sample that has begun and has no score yet."""
+    first_tries: deque[_Try] = field(default_factory=lambda: deque(maxlen=_FIRST_TRIES_KEPT))
+    kills: Counter[_SampleKey] = field(default_factory=Counter)
+    fatal_error: str = ""
+
+    def raise_if_hopeless(self) -> None:
+        if self.spec.config.fail_on_error is False:
+            return
+        if self.fatal_error:
+            raise OpenRCAError(self.fatal_error)
+        in_a_row = 0
+        for first_try in self.first_tries:
+            has_failed = first_try.check_ended() and first_try.suspect_error
+            in_a_row = in_a_row + 1 if has_failed else 0
+            if in_a_row == ERRORS_IN_A_ROW:
+                raise OpenRCAError(
+                    f"{ERRORS_IN_A_ROW} samples in a row had an error. To go on regardless, pass "
+                    f"--no-fail-on-error. The last error was: {first_try.suspect_error}"
+                )
+
+
+_GATES: dict[tuple[str, str], Gate] = {}
+_EVALUATION: ContextVar[_Evaluation] = ContextVar("openrca_evaluation")
+_TRY: ContextVar[_Try | None] = ContextVar("openrca_try", default=None)
+
+
+class Supervisor:
+    """An `EarlyStopping` that skips no sample. It keeps no state, since models can share a task."""
+
+    def __init__(self, backend: Backend, largest_files: Mapping[tuple[str, int], int]) -> None:
+        """`largest_files` has the bytes of each case's largest file, by its system and row."""
+        self._backend = backend
+        self._largest_files = largest_files
+
+    async def start_task(self, task: EvalSpec, samples: list[Sample], epochs: int) -> str:
+        if task.config.retry_on_error is None:
+            # A task has no argument for this. The log records it, as it would the flag.
+            task.config.retry_on_error = RETRIES
+        settings = self._backend.settings
+        gate = _GATES.setdefault((task.run_id, settings.kind), Gate())
+        whole_reads = {sample.id: self._whole_read_bytes(sample) for sample in samples}
+        _EVALUATION.set(_Evaluation(task, gate, Habits(settings.memory_bytes), whole_reads))
+        return "openrca_supervisor"
+
+    async def schedule_sample(self, id: str | int, epoch: int) -> None:
+        evaluation = _EVALUATION.get()
+        this = _Try((id, epoch), Attempt(), transcript())
+        earlier = evaluation.unscored.get(this.key)
+        if earlier:
+            earlier.end_if_starting()
+            this.attempt.inherit(earlier.attempt)
+        evaluation.unscored[this.key] = this
+
+        evaluation.raise_if_hopeless()
+        if self._backend.shares_memory:
+            this.place = self._place(evaluation, this)
+            await evaluation.gate.enter(this.place)
+            evaluation.raise_if_hopeless()
+
+        if not earlier:
+            evaluation.first_tries.append(this)
+        _TRY.set(this)
+        ATTEMPT.set(this.attempt)
+        PLACE.set(this.place)
+
+    async def complete_sample(
+        self, id: str | int, epoch: int, scores: dict[str, SampleScore]
+    ) -> None:
+        _EVALUATION.get().unscored.pop((id, epoch), None)
+
+    async def complete_task(self) -> dict[str, JsonValue]:
+        return {"killed_by_machine": _EVALUATION.get().kills.total()}
+
+    def _whole_read_bytes(self, sample: Sample) -> int:
+        metadata = sample.metadata or {}
+        case = (metadata.get("system", ""), metadata.get("row", -1))
+        return whole_read_bytes(self._largest_files.get(case, 0))
+
+    def _place(self, evaluation: _Evaluation, this: _Try) -> Place:
+        # Inspect applies this ceiling later. A sample that waited there would start unchecked.
+        ceiling = evaluation.spec.config.max_sandboxes or self._backend.default_at_once()
+        return Place(
+            evaluation.gate,
+            evaluation.habits,
+            evaluation.whole_reads.get(this.key[0], whole_read_bytes(0)),
+            most_at_once=ceiling or math.inf,
+            earlier_kills=evaluation.kills[this.key],
+            has_ended=this.check_ended,
+        )
+
+
+def start_try() -> None:
+    """The current sample's sandbox is up."""
+    this = _TRY.get()
+    if this:
+        this.starting = None
+
+
+def finish_solving() -> None:
+    """The current sample's sandbox is about to be removed."""
+    place = PLACE.get()
+    if place:
+        place.held_bytes = 0
+
+
+def end_try(error: EvalError | None) -> None:
+    """The current sample's sandbox is gone."""
+    this = _TRY.get()
+    if this is None or this.has_ended:
+        return
+    evaluation = _EVALUATION.get()
+    reach = this.attempt.reach if error else None
+    if reach is Reach.RUN:
+        evaluation.fatal_error = evaluation.fatal_error or str(this.attempt.error)
+    if reach is Reach.MACHINE:
+        evaluation.kills[this.key] += 1
+    was_crowded_out = reach is Reach.MACHINE and len(evaluation.gate.running) > 1
+    if error is None:
+        evaluation.gate.note_quiet_end()
+    # Any other error cut the sample short, so its peak says little.
+    if this.place and (error is None or reach is Reach.MACHINE):
+        evaluation.habits.learn(this.place)
+    if error is None or reach is Reach.DAY or was_crowded_out:
+        this.end()
+    else:
+        this.end(error.message)
+    evaluation.gate.admit_waiting()
+
+
+def end_evaluation(eval_id: str) -> None:
+    """Free the places of samples that were cancelled, since other tasks may go on."""
+    evaluation = _EVALUATION.get(None)
+    if evaluation and evaluation.spec.eval_id == eval_id:
+        for unfinished in evaluation.unscored.values():
+            unfinished.end()
+
+
+def end_run() -> None:
+    _GATES.clear()
