@@ -60,7 +60,7 @@ def test_reports_and_exports_hold_no_secret_and_no_path(log, generated, tmp_path
     text += text_of_bundle("site")
     for private in (SECRET, KEY, "alice", str(tmp_path.parent)):
         assert private not in text
-    assert "401 for [hidden] and [hidden]" in text
+    assert "401 for" not in text
     assert "/final + mine" in text
 
 
@@ -71,6 +71,8 @@ def test_reports_and_exports_hold_no_secret_and_no_path(log, generated, tmp_path
         ("sort_key", ["time", "size"], 2),
         ("keyword", ["time", "size"], 2),
         ("max_token", [1, 2], 2),
+        ("judge", ["http://host/v1?key=one", "http://host/v1?key=two"], 1),
+        ("judge", ["http://host/v1?step=1", "http://host/v1?step=2"], 2),
         ("checkpoint", ["/runs/a/final", "/runs/b/final"], 2),
     ],
 )
@@ -85,6 +87,9 @@ def test_only_a_secret_makes_no_other_row(log, name, values, rows):
     "value",
     [
         "https://host/v1?version=2&api-key=alice",
+        "https://host/v1?code=alice",
+        "https://host/v1#alice",
+        {"default_query": {"code": "alice"}},
         "postgres://alice:pw@host/db",
         "--password=alice",
         '{"client_secret": "alice"}',

@@ -124,8 +124,7 @@ def openrca_case() -> Scorer:
 
 def final_answer(output: ModelOutput) -> str:
     """The text that is scored. Reasoning and commentary are no part of it."""
-    # After an overflow, the completion is the provider's error and not the model's text.
-    if _stop_reason(output) == "model_length":
+    if is_server_error(output):
         return ""
     return split_reasoning(without_commentary(output))[1]
 
@@ -141,6 +140,13 @@ def without_commentary(output: ModelOutput) -> str:
 
 def _is_commentary(part: ContentText) -> bool:
     return isinstance(part.internal, dict) and part.internal.get("message_phase") == "commentary"
+
+
+def is_server_error(output: ModelOutput) -> bool:
+    """Whether the message is a refused request's error, which Inspect puts in a reply's place."""
+    # Where a filter stops a reply that the model has begun, tokens were used.
+    is_filtered = _stop_reason(output) == "content_filter" and output.usage is None
+    return is_filtered or _stop_reason(output) == "model_length"
 
 
 def _stop_reason(output: ModelOutput) -> str:

@@ -14,14 +14,14 @@ from inspect_ai.tool import ToolCall, ToolDef, ToolInfo
 
 from openrca_inspect.backends.tools import telemetry_tools
 from openrca_inspect.scoring.reasoning import split_reasoning
+from openrca_inspect.scoring.scorer import is_server_error
 
 Json = dict[str, Any]
 
 
 def chat_messages(sample: EvalSample) -> list[Json]:
     messages, output = sample.messages, sample.output
-    if not output.empty and output.stop_reason == "model_length":
-        # That message is the provider's error, and not the model's text.
+    if is_server_error(output):
         messages = [message for message in messages if message.id != output.message.id]
     written: list[Json] = []
     for are_results, group in groupby(messages, lambda message: message.role == "tool"):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from typing import Any
 
 from inspect_ai.log import EvalLog, EvalSampleSummary, read_eval_log_sample
 
@@ -13,6 +14,10 @@ from openrca_inspect.results.reading.log_files import is_generated, our_score, p
 from openrca_inspect.runtime.errors import OpenRCAError
 
 _FACTS = ("system", "task_index", "difficulty", "day", "split")
+_TO_REDACT_BY: dict[str, Any] = {
+    **dict.fromkeys(("store", "output", "attachments"), True),
+    "events": {"__all__": {"event", "output"}},
+}
 
 
 def choose_trajectories(log: Answered, min_score: float) -> list[Answer]:
@@ -44,8 +49,9 @@ def chat_lines(answers: list[Answer]) -> Iterator[str]:
                 header.location, summary.id, summary.epoch, resolve_attachments="core"
             )
         score, tools = our_score(header, summary), chat_tools(sample)
+        stored = sample.model_dump(include=_TO_REDACT_BY)
         line = {
-            "messages": redactor.sample(chat_messages(sample), sample.store),
+            "messages": redactor.sample(chat_messages(sample), stored),
             # The API refuses an empty list.
             **({"tools": tools} if tools else {}),
             "reward": _reward(answer),

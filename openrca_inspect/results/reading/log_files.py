@@ -15,12 +15,11 @@ from inspect_ai.log import (
 )
 from inspect_ai.scorer import Score
 
+from openrca_inspect.results.reading.error_summaries import INTERRUPTED
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.scoring.verdict import SCORE_KEYS
 
 _TRANSCRIPT = {"messages", "events", "store", "attachments", "timelines"}
-# Inspect logs these as the errors of samples that Ctrl-C, or another sample's error, stopped.
-_INTERRUPTED = ("CancelledError(", "Cancelled(", "KeyboardInterrupt(")
 
 
 @contextmanager
@@ -65,7 +64,7 @@ def finished_samples(header: EvalLog) -> list[EvalSampleSummary]:
     with reading(header.location):
         samples = read_eval_log_sample_summaries(header.location)
     ended = (sample for sample in samples if sample.completed or sample.error or sample.scores)
-    return [sample for sample in ended if not (sample.error or "").startswith(_INTERRUPTED)]
+    return [sample for sample in ended if not (sample.error or "").startswith(INTERRUPTED)]
 
 
 def our_score(header: EvalLog, sample: EvalSampleSummary) -> Score:

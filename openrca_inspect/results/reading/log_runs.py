@@ -14,15 +14,13 @@ from openrca_inspect.benchmark.cases import Case, Question
 from openrca_inspect.benchmark.criteria import parse_criteria
 from openrca_inspect.results.plurals_and_lists import counted, listed
 from openrca_inspect.results.reading import log_files
+from openrca_inspect.results.reading.error_summaries import summarise_error
 from openrca_inspect.results.reading.log_setups import LoggedSystems, read_origin, read_setup
 from openrca_inspect.results.reading.redaction import Redactor
 from openrca_inspect.results.reading.runs import Attempt, Run, Transcript, Usage, unscored
 from openrca_inspect.scoring.readings import recall_readings
 from openrca_inspect.scoring.scorer import final_answer
 from openrca_inspect.scoring.verdict import SCORE_KEYS, Details, judge
-
-_MAX_ERROR_LENGTH = 300
-
 
 Samples = list[tuple[EvalLog, EvalSampleSummary]]
 
@@ -158,7 +156,7 @@ def _attempt(header: EvalLog, sample: EvalSampleSummary, case: Case) -> Attempt:
 
 def _shareable(attempt: Attempt, redactor: Redactor) -> Attempt:
     if not attempt.is_scored:
-        return replace(attempt, text=redactor.message(attempt.text)[:_MAX_ERROR_LENGTH])
+        return replace(attempt, text=summarise_error(attempt.text))
     details, readings = attempt.details.copy(), attempt.readings and attempt.readings.copy()
 
     def clean(values: list[str | None]) -> list[str | None]:

@@ -7,28 +7,29 @@ from collections.abc import Iterator, Mapping
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl
 
 from inspect_ai.log import EvalLog
+from inspect_ai.model import ModelOutput
 
 from openrca_inspect.backends.registry import UNISOLATED
 from openrca_inspect.backends.settings import SANDBOX_DATA_DIR
+from openrca_inspect.results.reading.error_summaries import WITHHELD
 from openrca_inspect.results.reading.log_files import provenance
+from openrca_inspect.scoring.scorer import is_server_error
 
 HIDDEN = "[hidden]"
 _ARGUMENTS = {
-    *("task_args", "solver_args", "model_args", "model_roles", "model_generate_config", "metadata")
+    *("task_args", "solver_args", "model_args", "model_roles", "model_generate_config", "metadata"),
+    "model_base_url",
 }
-_MESSAGES = {"error", "error_retries", "traceback", "cmd", "sandbox", "OpenRCA:client"}
-_SETTINGS = {
-    *("task_args", "task_args_passed", "solver_args", "solver_args_passed", "model_args", "args"),
-    *("params", "params_passed", "extra_body", "model_base_url", "base_url", "task_file"),
-}
-_OF_HEADER = ("metadata", "revision", "dataset", "scorers", "solver", "task")
+_SERVER_ERROR = f"[The server answered with an error. {WITHHELD}]"
+_SHORTEST_QUOTE = 12
 _SECRET_NAME = re.compile(
     r"secret(?!ar)|passw(?:or)?d|passphrase|credential|authorization|cookie|bearer|connection_?string"
     r"|(?:api|access|private|license|subscription|account|auth)_?key"
     r"|(?:api|access|auth|session|refresh|hf|hub|github|security)_?token(?!iz|s)"
-    r"|(?:^|_)(?:auth|pwd|pass|dsn|headers?)$|^(?:key|token)$"
+    r"|(?:^|_)(?:auth|pwd|pass|dsn|headers?)$|^(?:default|extra)_query$|^(?:key|token)$"
 )
 # `judge_key` may be a secret and `sort_key` a setting, so the value is hidden and still told apart.
 _DOUBTFUL_NAME = re.compile(r"(?:^|_)(?:keys?|token|auth|pat|sig|signature)(?:_|$)")
@@ -42,6 +43,8 @@ _TOKEN = re.compile(
 )
 # In telemetry, one this short could be the name of a component.
 _SHORT_TOKEN = re.compile(r"(?<![\w/-])sk-[\w*-]{4,}+")
+# Any parameter of an address can be a key, whatever it is called.
+_URL_QUERY = re.compile(r"""(?P<address>://[^\s?#"']{1,2000}+)[?#](?P<query>[^\s"'\[][^\s"']*+)""")
 _ASSIGNMENT = re.compile(
     r"""(?P<name>(?<![\w-])[\w-]{3,40}+)["']?[ ]?[=:][ ]?["']?(?P<value>[^\s&?"',;{}\[\]]++)"""
 )
@@ -119,54 +122,34 @@ class Redactor:
                 text = pattern.sub("…", text)
         return _HOST_PATH.sub("…", text) if self._is_local else text
 
-    def message(self, text: str) -> str:
-        """An error, or the like. Every path is cut down to its last name."""
-        text = _without_likely_secrets(self.transcript(text))
-        return _ANY_PATH.sub(lambda path: f"…/{_last_name(path[0])}", text)
-
-    def sample(self, content: Any, store: Mapping[str, Any]) -> Any:
-        """Any part of a sample, as JSON values, in the same shape."""
+    def sample(self, content: Any, stored: Mapping[str, Any]) -> Any:
+        """Any part of the `stored` sample, in the same shape. Both are JSON values."""
+        store = stored.get("store") or {}
         # A local sandbox is a temporary folder of the host's.
         data_dir = str(store.get("OpenRCA:data_dir") or "") if self._is_local else ""
+        errors = sorted(set(_errors_given_as_replies(stored)), key=len, reverse=True)
 
         @cache
-        def clean(text: str, is_message: bool) -> str:
+        def clean(text: str) -> str:
             if text.startswith("data:image/"):
                 return text
+            for error in errors:
+                # An agent may have passed it on within a message of its own.
+                if text == error or len(error) >= _SHORTEST_QUOTE:
+                    text = text.replace(error, _SERVER_ERROR)
             if data_dir.count("/") > 2:
                 text = text.replace(data_dir, SANDBOX_DATA_DIR)
                 text = text.replace(data_dir.rpartition("/")[0], "…")
-            return self.message(text) if is_message else self.transcript(text)
+            return self.transcript(text)
 
-        def walk(value: Any, name: str, is_message: bool) -> Any:
-            if name in _SETTINGS:
-                return self.setting(value)
+        def walk(value: Any) -> Any:
             if isinstance(value, list):
-                return [walk(inner, name, is_message) for inner in value]
-            if not isinstance(value, dict):
-                return clean(value, is_message) if isinstance(value, str) else value
-            if name.endswith("headers"):
-                return dict.fromkeys(value, HIDDEN)
-            if "traceback_ansi" in value:
-                # Its colours and line breaks fall within paths.
-                value = value | {"traceback_ansi": value.get("traceback", "")}
-            # A tool's error has a type, and was read by the model.
-            is_message &= not (name == "error" and "type" in value)
-            return {
-                clean(key, False): walk(inner, key, is_message or key in _MESSAGES)
-                for key, inner in value.items()
-            }
+                return list(map(walk, value))
+            if isinstance(value, dict):
+                return {clean(key): walk(inner) for key, inner in value.items()}
+            return clean(value) if isinstance(value, str) else value
 
-        return walk(content, "", False)
-
-    def log_part(self, content: Any) -> Any:
-        """The header, a sample, or any other file of a log's archive."""
-        if isinstance(content, dict) and "eval" in content:
-            # Nothing in a header's metadata is a model's text.
-            spec = content["eval"]
-            spec = spec | {key: self.setting(spec[key]) for key in _OF_HEADER if key in spec}
-            content = content | {"eval": spec}
-        return self.sample(content, content.get("store", {}) if isinstance(content, dict) else {})
+        return walk(content)
 
     def setting(self, value: Any) -> Any:
         """An argument as it can be shown. Values that differ, other than in secrets, still do."""
@@ -182,7 +165,8 @@ class Redactor:
             return list(map(self.setting, value))
         if not isinstance(value, str):
             return value
-        text = _without_likely_secrets(self._without_secrets(value))
+        text = _URL_QUERY.sub(_without_query, value)
+        text = _without_likely_secrets(self._without_secrets(text))
         if _WHOLE_PATH.fullmatch(text):
             # A solver's file is followed by its name.
             file, at, name = text.rpartition("@") if ".py@" in text else (text, "", "")
@@ -210,8 +194,31 @@ def _secrets(value: Any, is_within_secret: bool = False) -> Iterator[str]:
     elif isinstance(value, list):
         for inner in value:
             yield from _secrets(inner, is_within_secret)
-    elif is_within_secret and isinstance(value, str):
-        yield value
+    elif isinstance(value, str):
+        if is_within_secret:
+            yield value
+        for url in _URL_QUERY.finditer(value):
+            for name, given in parse_qsl(url["query"]):
+                # A short one may be a date, such as an API's version.
+                if is_secret(name) or len(given) >= 16:
+                    yield given
+
+
+def _errors_given_as_replies(sample: Mapping[str, Any]) -> Iterator[str]:
+    attachments = sample.get("attachments") or {}
+    calls = [event for event in sample.get("events") or () if event["event"] == "model"]
+    for holder in (sample, *calls):
+        output = ModelOutput.model_validate(holder.get("output") or {})
+        if is_server_error(output) and output.message.text.strip():
+            text = output.message.text
+            yield attachments.get(text.removeprefix("attachment://"), text).strip()
+
+
+def _without_query(url: re.Match[str]) -> str:
+    """Parameters that are not named as secrets leave a digest, since they may choose the model."""
+    parameters = parse_qsl(url["query"], keep_blank_values=True)
+    telling = sorted(pair for pair in parameters if not is_secret(pair[0]))
+    return f"{url['address']}?" + (f"[hidden {_digest(telling)}]" if telling else HIDDEN)
 
 
 def _words(name: object) -> str:
