@@ -104,7 +104,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 def _problem_with(request):
     unanswered = 0
-    for turn in request["messages"]:
+    for turn in request.get("messages", ()):
         if unanswered and turn["role"] != "tool":
             return "A message with tool_calls must be followed by a tool message for each."
         unanswered += len(turn.get("tool_calls") or []) - (turn["role"] == "tool")

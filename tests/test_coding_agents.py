@@ -4,9 +4,10 @@ import json
 import re
 import shlex
 
-import anyio
 import pytest
-from inspect_ai.model import ChatMessageUser, GenerateConfig, get_model
+from inspect_ai import Task
+from inspect_ai.model import ChatMessageTool, ChatMessageUser, GenerateConfig, get_model
+from inspect_ai.solver import solver
 
 from openrca_inspect import OpenRCAError, bank, coding_agent
 from openrca_inspect.agents.coding.requests import Requests
@@ -142,7 +143,7 @@ def test_after_its_turns_it_is_asked_for_the_answer(generated, model_server):
 @pytest.mark.docker
 def test_a_fault_of_the_server_is_no_score(generated, model_server):
     model_server.script = lambda request: refusal("The key has expired.")
-    sample = sample_of(generated, "claude_code")
+    sample = sample_of(generated, "claude_code", retry_on_error=0)
     assert "The key has expired." in sample.error.message
     assert not sample.scores
 
@@ -165,16 +166,49 @@ def test_an_overflow_stops_the_program_and_is_scored(generated, model_server):
 def test_so_do_a_refusal_and_replies_that_are_cut_off(model_server, reply, turns, stop_reason):
     model_server.script = lambda request: reply
 
-    async def ask_until_stopped():
-        requests, asked = Requests(OpenRCA(max_turns=9), set()), [ChatMessageUser(content="Why?")]
-        with requests.scope:
-            while True:
-                await requests.answer(served(), asked, [], None, GenerateConfig())
-        return requests
-
-    requests = anyio.run(ask_until_stopped)
+    requests = play_the_program()
     assert (requests.error, requests.turns) == (None, turns)
     assert requests.ending[1].stop_reason == stop_reason
+
+
+@pytest.mark.parametrize(("limits", "cause"), [({}, "context"), ({"token_limit": 9000}, "tokens")])
+def test_the_answer_is_asked_for_while_there_is_room(model_server, limits, cause):
+    def script(request):
+        if len(json.dumps(request)) > 30_000:
+            return OVERFLOW
+        is_asked = read_prompt("out_of_room") in str(request["messages"][-1]["content"])
+        return "The answer." if is_asked else ("Bash", {"command": "cat long"})
+
+    model_server.script = script
+    sample = OpenRCA(max_turns=9)
+    requests = play_the_program(sample, **limits)
+    assert (requests.error, requests.ending, sample.forced_by) == (None, None, cause)
+    assert read_prompt("out_of_room") in str(model_server.requests[-1]["messages"][-1]["content"])
+
+
+def play_the_program(sample=None, **limits):
+    """Make requests as a coding agent would, until one is stopped. Each result is long."""
+    made = []
+
+    @solver
+    def program():
+        async def solve(state, generate):
+            requests = Requests(sample or OpenRCA(max_turns=9), set())
+            made.append(requests)
+            history = [ChatMessageUser(content="Why?")]
+            with requests.scope:
+                while True:
+                    output = await requests.answer(served(), history, [], None, GenerateConfig())
+                    history.append(output.message)
+                    for call in output.message.tool_calls or ():
+                        history.append(ChatMessageTool(content="x" * 6000, tool_call_id=call.id))
+            return state
+
+        return solve
+
+    (logged,) = run(Task(solver=program()), **limits).samples
+    assert (logged.error, logged.limit) == (None, None)
+    return made[0]
 
 
 @pytest.mark.docker

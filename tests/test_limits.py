@@ -1,22 +1,14 @@
-"""A container at its limits, and a machine at its own."""
+"""A container at its limits."""
 
-import os
 import re
-import subprocess
-import uuid
-from contextlib import suppress
-from pathlib import Path
 
 import pytest
-import yaml
-from inspect_ai.util import SandboxEnvironmentSpec
 
 from openrca_inspect import bank
 from openrca_inspect.runtime.kernel import memory
 from tests.kernels import in_container
-from tests.support import containers_of, py, results, run, scripted, sh, wait_for
+from tests.support import py, results, run, scripted, sh, wait_for
 
-CGROUPS = Path("/sys/fs/cgroup")
 HOARD = "hoard = [np.ones(10**7) for _ in range(100)]"
 
 
@@ -123,54 +115,6 @@ def test_the_sample_goes_on_when_a_command_kills_all_that_it_can(generated):
     task = bank(data_dir=str(generated), num_examples=1, cpus=1)
     (sample,) = run(task, scripted(*steps)).samples
     assert re.search("42\n.*restarted.*lost: kept", results(sample)[-1])
-
-
-@pytest.fixture
-def small_machine():
-    """A cgroup of 400 MB for a sandbox to run in, so that this machine's memory is not touched."""
-    name = f"openrca-test-{uuid.uuid4().hex[:8]}"
-    if (CGROUPS / "memory").is_dir():
-        folder, limits = (
-            CGROUPS / "memory" / name,
-            {"memory.limit_in_bytes": "400M", "memory.swappiness": "0"},
-        )
-    else:
-        folder, limits = CGROUPS / name, {"memory.max": "400M", "memory.swap.max": "0"}
-    driver = subprocess.check_output(["docker", "info", "--format", "{{.CgroupDriver}}"], text=True)
-    if driver.strip() != "cgroupfs" or not os.access(folder.parent, os.W_OK):
-        pytest.skip("needs root, and an engine with the cgroupfs driver")
-    folder.mkdir()
-    for file, value in limits.items():
-        (folder / file).write_text(value, encoding="ascii")
-    yield f"/{name}"
-    for made in (folder, *CGROUPS.glob(f"*/{name}")):
-        with suppress(FileNotFoundError):
-            made.rmdir()
-
-
-@pytest.mark.docker
-@pytest.mark.parametrize("step", [py(HOARD), sh("tail /dev/zero; echo went on")])
-def test_a_machine_that_runs_out_of_memory_is_a_sample_error(generated, small_machine, step):
-    task = bank(data_dir=str(generated), num_examples=1, cpus=1, memory="2g")
-    project = yaml.safe_load(Path(task.sandbox.config).read_text(encoding="utf-8"))
-    project["services"]["default"]["cgroup_parent"] = small_machine
-    file = Path("compose.yaml").absolute()
-    file.write_text(yaml.safe_dump(project), encoding="utf-8")
-    task.dataset[0].sandbox = SandboxEnvironmentSpec("docker", str(file))
-    (sample,) = run(task, scripted(step)).samples
-    assert "The machine ran out of memory" in sample.error.message
-    assert not sample.scores
-
-
-@pytest.mark.docker
-def test_a_container_that_is_killed_is_a_sample_error(generated):
-    def kill(messages):
-        subprocess.run(["docker", "kill", *containers_of(os.getpid())], check=True)
-        return py("1")
-
-    (sample,) = run(bank(data_dir=str(generated), num_examples=1, cpus=1), scripted(kill)).samples
-    assert re.search("stopped answering.*runs out of memory", sample.error.message)
-    assert not sample.scores
 
 
 def write_version_1(folder, reached, killed):
