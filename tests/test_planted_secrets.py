@@ -34,6 +34,7 @@ FAULTS = {
     "too long for vLLM": refusal(f"This model's maximum context length is 9 tokens. {ECHO}"),
     "filtered": refusal(f"By content filtering: {AS_ANSWER} {ECHO}", code="content_filter"),
 }
+_HEARD = {"error", "output"}
 CLIENTS = ["openai-api/own/policy", "openai/gpt-4.1-mini", "anthropic/claude-sonnet-4-5"]
 
 
@@ -108,17 +109,22 @@ def test_no_output_holds_what_a_server_s_errors_say(generated, model_server, nam
         solver=[_keeps_errors_everywhere(), analyst()],
         scorer=[*task.scorer, _quotes_errors()],
     )
+    heard = ""
     for number, fault in enumerate(FAULTS.values()):
         model_server.script = partial(script, fault)
         options = {"retry_on_error": 1, "max_retries": 0, "max_samples": 1, "seed": number}
-        log = run(task, client(name, model_server), max_tokens=4096, log_model_api=True, **options)
-        log.eval.model_base_url += f"?code={QUERY}"
-        write_eval_log(log)
-        assert FOLDER in log.samples[1].model_dump_json(include={"error", "output", "events"})
+        options |= {"max_tokens": 4096, "log_model_api": True}
+        # A refused key stops the run with an error of the log, unless it is told to go on.
+        for fail_on_error in (True, False) if fault.status == 401 else (True,):
+            log = run(task, client(name, model_server), fail_on_error=fail_on_error, **options)
+            log.eval.model_base_url += f"?code={QUERY}"
+            write_eval_log(log)
+            heard += log.model_dump_json(include={"error": True, "samples": {1: _HEARD}})
 
+    assert all(planted in heard for planted in PLANTED)
     text = every_output()
     assert_nothing_planted(text)
-    assert "The server answered with HTTP 401." in text
+    assert "The API key was refused." in text
     assert "The model's server refused the request." in text
 
     def rows(folder):

@@ -18,6 +18,12 @@ _STATUS = re.compile(r"(?:^|Error code:|HTTP|[Ss]tatus(?:[ _]code)?[:=]?) ?([45]
 _START_LENGTH = 200
 # Each with what a message of that kind starts with or says early on. The first match counts.
 _CAUSES = {
+    "The API key was refused.": r"^The API key was refused",
+    "The account has no credit left.": r"^The account has no credit",
+    "A request is larger than the account's rate limit.": r"^Your account allows",
+    "The model was not found.": r"^The model was not found",
+    "Several samples in a row had an error.": r"^\d+ samples in a row",
+    "The sandbox was killed, probably for memory.": r"^SandboxFault\(.*(?:machine|from outside)",
     "The model's server refused the request.": r"^RequestRefused\(",
     "The model's server sent no reply.": r"^ServerFault\(",
     "The sandbox broke.": r"^SandboxFault\(",
