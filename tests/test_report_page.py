@@ -452,7 +452,7 @@ def test_the_keyboard_leads_from_the_leaderboard_to_a_hosted_transcript(browser,
 
         viewer = opened.value
         header = viewer.locator("[id^=sample-heading]")
-        for name in ("strict", "score"):
+        for name in ("strict", "score", "outcome"):
             expect(header.get_by_text(name, exact=True)).to_be_in_viewport(ratio=0.99)
         viewer.goto(viewer.url.partition("/samples/")[0])
         epoch = viewer.get_by_text("Epoch", exact=True)

@@ -111,13 +111,14 @@ def openrca_case() -> Scorer:
     """
 
     async def score(state: TaskState, target: Target) -> Score:
-        labels = {key: state.metadata[key] for key in ("system", "difficulty")}
         # The target's sentences are cut off before they reach the label.
-        labels |= label_columns(parse_criteria(target.text))
+        labels = label_columns(parse_criteria(target.text))
+        labels |= {key: state.metadata[key] for key in ("system", "difficulty")}
         # `inspect score --action overwrite` can run this one alone.
         graded = (state.scores or {}).get("openrca_score")
         why = graded and (graded.metadata or {}).get("outcome")
-        return Score(value={**labels, "outcome": why or _why(_judge(state, target), state)})
+        # A sample's header shows them in this order, as far as it has room.
+        return Score(value={"outcome": why or _why(_judge(state, target), state), **labels})
 
     return score
 
