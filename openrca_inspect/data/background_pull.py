@@ -10,8 +10,8 @@ from anyio.streams.text import TextReceiveStream
 
 from openrca_inspect.data.columnar import copies_of, remove_strays
 from openrca_inspect.data.source import Source
-from openrca_inspect.runtime.disguise.files import remove_stray_twins
 from openrca_inspect.runtime.errors import OpenRCAError
+from openrca_inspect.runtime.files import remove_all_but
 from openrca_inspect.runtime.pull.cache import Cache, Scope
 from openrca_inspect.runtime.pull.download import pull_or_leave_note
 from openrca_inspect.runtime.tables.copies import Copy
@@ -28,7 +28,7 @@ async def pull_on_host(cache: Cache, scope: Scope) -> None:
 
 async def disguise_on_host(source: Source, scope: Scope, say: Callable[[str], object]) -> None:
     if twins := source.twins(scope):
-        remove_stray_twins(source.locate(scope.folder), twins)
+        remove_all_but(source.locate(scope.folder), [twin.file for twin in twins])
     if stale := [asdict(twin) for twin in twins if twin.size() is None]:
         killed = f"Disguising {scope} was killed. It needs 1 GB of free memory."
         await _run("disguise.files", stale, say, killed)

@@ -12,8 +12,9 @@ from openrca_inspect.benchmark.cases import (
     recorded_failures,
     system_folder,
 )
+from openrca_inspect.benchmark.giveaways import fair_tasks, free_points, telling_names
 from openrca_inspect.benchmark.own_system import days_in
-from openrca_inspect.benchmark.questions import make_questions, query_text, seeded_tasks
+from openrca_inspect.benchmark.questions import make_questions, query_text
 from openrca_inspect.benchmark.records import RECORD_FILE, Failure
 from openrca_inspect.runtime.errors import OpenRCAError, suggestion
 from openrca_inspect.runtime.tables.csv_blocks import read_header
@@ -26,9 +27,15 @@ def read_own_cases(root: Path, system: System) -> list[Case]:
     """Its cases, after checking its telemetry and labels against the description."""
     failures = recorded_failures(root, system)
     check_headers(system_folder(root, system), system)
-    for warning in (*unknown_labels(failures, system), *wide_tables(system)):
+    cases = own_cases(root, system)
+    for warning in (
+        *unknown_labels(failures, system),
+        *wide_tables(system),
+        *telling_names(system, failures),
+        *free_points(system.description, (case.question for case in cases)),
+    ):
         logger.warning(warning)
-    return own_cases(root, system)
+    return cases
 
 
 def own_cases(root: Path, system: System) -> list[Case]:
@@ -39,7 +46,7 @@ def own_cases(root: Path, system: System) -> list[Case]:
         cases = read_cases(root, system)
         _check_counts(cases, failures, folder)
         return cases
-    questions = make_questions(failures, enumerate(seeded_tasks(len(failures), 0)))
+    questions = make_questions(failures, fair_tasks(system.description, failures, 0))
     return [Case(system, question, failures[question.row].window_start) for question in questions]
 
 
@@ -60,7 +67,8 @@ def query_bytes(root: Path, system: System) -> bytes:
     folder = system_folder(root, system)
     if (folder / QUERY_FILE).exists():
         return (folder / QUERY_FILE).read_bytes()
-    return query_text(recorded_failures(root, system)).encode()
+    failures = recorded_failures(root, system)
+    return query_text(failures, asked=fair_tasks(system.description, failures, 0)).encode()
 
 
 def unknown_labels(failures: list[Failure], system: System) -> Iterator[str]:

@@ -12,8 +12,14 @@ from openrca_inspect.benchmark.cases import (
     recorded_failures,
     system_folder,
 )
+from openrca_inspect.benchmark.giveaways import (
+    every_fair_task,
+    fair_tasks,
+    telling_names,
+    weak_candidates,
+)
 from openrca_inspect.benchmark.own_system import find_own_root, read_own_systems
-from openrca_inspect.benchmark.questions import every_task, query_text, seeded_tasks
+from openrca_inspect.benchmark.questions import query_text
 from openrca_inspect.benchmark.records import RECORD_FILE, Failure, read_failures
 from openrca_inspect.benchmark.sheets import read_rows
 from openrca_inspect.benchmark.system_checks import timezone_problem
@@ -71,11 +77,17 @@ def write_queries(
         if path.name.casefold() in {RECORD_FILE, SYSTEM_FILE}:
             raise OpenRCAError(f"--output must not be a {path.name}. Name it {QUERY_FILE}.")
         failures = recorded_failures(root, system)
-        asked = every_task(failures) if every else _one_each(len(failures), seed, tasks_from)
+        if tasks_from:
+            asked = _tasks_from(tasks_from, len(failures))
+        elif every:
+            asked = every_fair_task(system.description, failures)
+        else:
+            asked = fair_tasks(system.description, failures, seed)
         check_headers(place, system)
         warnings = [*unknown_labels(failures, system), *_uncovered(place, system, failures)]
         if system not in all_systems():
-            warnings += [*_giveaways(system, failures), *wide_tables(system)]
+            warnings += weak_candidates(system.description, failures)
+            warnings += [*telling_names(system, failures), *wide_tables(system)]
         text = query_text(failures, asked=asked)
         planned.append(Written(path, text, len(asked), len(failures), warnings))
     for file in planned:
@@ -106,9 +118,7 @@ def _systems_by_folder(folder: Path) -> dict[Path, tuple[Path, System]]:
     return built_in
 
 
-def _one_each(failures: int, seed: int, tasks_from: Path | None) -> list[tuple[int, str]]:
-    if tasks_from is None:
-        return list(enumerate(seeded_tasks(failures, seed)))
+def _tasks_from(tasks_from: Path, failures: int) -> list[tuple[int, str]]:
     tasks = [read_task_index(row) for row in read_rows(tasks_from, ["task_index"])]
     if len(tasks) != failures:
         raise OpenRCAError(
@@ -116,16 +126,6 @@ def _one_each(failures: int, seed: int, tasks_from: Path | None) -> list[tuple[i
             "task_index for each failure."
         )
     return list(enumerate(tasks))
-
-
-def _giveaways(system: System, failures: list[Failure]) -> list[str]:
-    candidates = set(system.description.component_names)
-    if candidates - {failure.component for failure in failures}:
-        return []
-    return [
-        f"every component in {SYSTEM_FILE} has failed. List the healthy ones too, or a guess "
-        "will score well."
-    ]
 
 
 def _uncovered(folder: Path, system: System, failures: list[Failure]) -> Iterator[str]:

@@ -59,6 +59,11 @@ class Source:
         return self
 
     @property
+    def mounted_root(self) -> Path:
+        """The folder of the host's that holds what sandboxes mount."""
+        return self.root
+
+    @property
     def on_volume(self) -> str:
         """What precedes its paths on a cluster's volume."""
         return ""

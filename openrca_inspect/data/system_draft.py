@@ -15,6 +15,11 @@ from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.tables.csv_reader import CsvReader
 from openrca_inspect.systems.description import DAY_FORMAT, UNITS_PER_SECOND, name_problem
 
+NEUTRAL_DEPLOYMENT = """
+# The model sees `folder` in its paths. It does not see `name`, which may tell what happened.
+[[deployments]]
+folder = "system"
+""".rstrip()
 _SAMPLE_ROWS = 10_000
 # A day's file may hold rows of its neighbours, and the day is in an unknown zone.
 _SLACK_SECONDS = 3 * 86400
@@ -78,13 +83,15 @@ def _component_column(
 def _lines(
     name: str, timezone: str, failures: list[Failure], seen: set[str], tables: list[dict[str, Any]]
 ) -> Iterator[str]:
-    yield "# A draft. The model reads the name, `about`, the candidates and the tables."
+    yield "# A draft. The model reads `about`, `folder`, the candidates and the tables."
     yield from toml_pairs({"name": name, "about": "a software system", "timezone": timezone})
+    yield NEUTRAL_DEPLOYMENT
     yield "\n# The candidates, by level: those of record.csv, and any found in the metrics."
     yield "[components]"
     yield from toml_pairs(_components(failures, seen))
-    yield "\n# These are only the reasons in record.csv. Add others that could have happened, or a"
-    yield "# guess will score well. For the detector, list in `rises` the KPIs that each drives up."
+    yield "\n# These are only the reasons in record.csv. Add others that could have happened, and"
+    yield "# write the questions again: none asks for a reason that this list gives away."
+    yield "# For the detector, list in `rises` the KPIs that each drives up."
     for reason in sorted({failure.reason for failure in failures}):
         levels = sorted({_level(failure) for failure in failures if failure.reason == reason})
         yield "[[reasons]]"

@@ -51,3 +51,12 @@ def make_open_folder(folder: Path) -> None:
         make_open_folder(folder.parent)
         folder.mkdir(exist_ok=True)
         open_to_all(folder)
+
+
+def remove_all_but(folder: Path, files: Iterable[Path]) -> None:
+    """Remove all else within the folder, such as what was made from a file that is now deleted."""
+    wanted = {path for file in files for path in (file, *file.parents)}
+    for path in sorted(set(folder.rglob("*")) - wanted, reverse=True):
+        # Another process may be doing the same.
+        with suppress(OSError):
+            path.rmdir() if path.is_dir() else path.unlink()

@@ -17,6 +17,7 @@ from openrca_inspect.benchmark.cases import Case, read_cases
 from openrca_inspect.benchmark.pilots import choose_pilot
 from openrca_inspect.benchmark.splits import check_split, side_of
 from openrca_inspect.data.disguise.source import DisguisedSource, disguised_source
+from openrca_inspect.data.linked_telemetry import linked_source
 from openrca_inspect.data.own_data import query_bytes, read_own_cases
 from openrca_inspect.data.source import Source, open_source
 from openrca_inspect.runtime.errors import OpenRCAError
@@ -92,6 +93,8 @@ def plan_run(family: str | None, arguments: Mapping[str, Any]) -> tuple[Run, lis
     if options.disguise is not None:
         source = disguised = disguised_source(source, options.systems, options.disguise)
         cases = [disguised.disguises.of(case.system).case(case) for case in cases]
+    elif options.is_own and options.backend.uses_host_data and options.telemetry != "none":
+        source = linked_source(source, options.systems)
     return Run(options, source, cases), whole
 
 

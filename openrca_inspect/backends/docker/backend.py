@@ -57,7 +57,9 @@ class Docker(ContainerBackend):
             raise OpenRCAError(" ".join(problems))
         doubts = (
             engine_checks.limits_problem(engine),
-            engine_checks.folder_problem(engine, source.root, [self.image.name, self.image.base]),
+            engine_checks.folder_problem(
+                engine, source.mounted_root, [self.image.name, self.image.base]
+            ),
             engine_checks.private_file_problem(engine, source),
         )
         for problem in filter(None, doubts):

@@ -66,7 +66,7 @@ def folder_problem(engine: Engine, folder: Path, images: Iterable[str]) -> str |
     """Why the engine may be unable to mount the folder, tried with an image that it has."""
     fix = (
         "Run Inspect on the engine's machine, or pass a -T data_dir that both see under the same "
-        "path."
+        "path. For `custom` and disguised data, both must see $XDG_CACHE_HOME too."
     )
     image = next(filter(has_image, images), None)
     if image is None or not folder.exists():

@@ -11,7 +11,7 @@ from openrca_inspect.data.importing.components import service_pattern
 from openrca_inspect.data.importing.labels import clean
 from openrca_inspect.data.importing.ledger import Ledger
 from openrca_inspect.data.importing.tables import TABLES
-from openrca_inspect.data.system_draft import toml_pairs, toml_tables
+from openrca_inspect.data.system_draft import NEUTRAL_DEPLOYMENT, toml_pairs, toml_tables
 
 # The engine knows from a reason's words in which KPIs it shows.
 _REASONS: dict[str, dict[str, Any]] = {
@@ -60,13 +60,15 @@ def first_text(name: str, zone: str, drafted: dict[str, Any], failures: list[Fai
     lines = [
         "# A draft by `openrca import`, which keeps your edits when it runs again.",
         *toml_pairs(top),
+        NEUTRAL_DEPLOYMENT,
         "\n# The candidates, by level.\n[components]",
         *toml_pairs(drafted["components"]),
         *(["\n[runs_on]", *toml_pairs(drafted["runs_on"])] if drafted["runs_on"] else []),
         "\n# Common reasons. Add your own, and each one that record.csv gives.",
     ]
-    for reason, hints in reasons.items():
-        pairs = {"name": reason, "levels": [*drafted["components"]], **hints}
+    # Sorted, or a reason from record.csv would stand out as the last.
+    for reason in sorted(reasons, key=str.casefold):
+        pairs = {"name": reason, "levels": [*drafted["components"]], **reasons[reason]}
         lines += ["[[reasons]]", *toml_pairs(pairs), ""]
     return "\n".join([*lines, *toml_tables(TABLES[table] for table in drafted["tables"])])
 

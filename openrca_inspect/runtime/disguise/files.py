@@ -110,15 +110,6 @@ def write_twins(twins: Iterable[Twin], say: Callable[[str], object]) -> None:
                 raise cannot_write(twin.folder, error.strerror or error) from None
 
 
-def remove_stray_twins(folder: Path, twins: Iterable[Twin]) -> None:
-    """Remove the twins of deleted files, so that a disguised run sees what a plain one does."""
-    wanted = {path for twin in twins for path in (twin.file, *twin.file.parents)}
-    for path in sorted(set(folder.rglob("*")) - wanted, reverse=True):
-        # Another process may be doing the same.
-        with suppress(OSError):
-            path.rmdir() if path.is_dir() else path.unlink()
-
-
 def cannot_write(folder: object, cause: object) -> OpenRCAError:
     return OpenRCAError(
         f"Cannot write the disguised telemetry in {folder}: {cause}. Make it writable or free "

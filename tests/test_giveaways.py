@@ -1,0 +1,171 @@
+"""One incident of a user's own, in a folder that is named after its answer."""
+
+import os
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from openrca_inspect import custom, detector
+from tests.results_support import openrca, read_csv
+from tests.support import py, results, run, score_of, scripted, sh
+
+FOLDER = Path("cart-slow-responses-1412")
+DAY = FOLDER / "telemetry/2024_11_02"
+MIDNIGHT, ONSET = 1730505600, 14 * 60 + 12
+RECORD = "component,reason,datetime\ncart,slow responses,2024-11-02 14:12:00\n"
+
+
+def metrics():
+    rows = ["timestamp,service,kpi,value"]
+    for minute in range(12 * 60, 15 * 60):
+        for service in ("cart", "pay", "web"):
+            is_slow = service == "cart" and ONSET <= minute < ONSET + 6
+            latency = 20 + minute % 3 + 900 * is_slow
+            rows.append(f"{MIDNIGHT + 60 * minute},{service},latency,{latency}")
+    return "\n".join(rows) + "\n"
+
+
+def draft():
+    (DAY / "metric").mkdir(parents=True)
+    (DAY / "metric/kpis.csv").write_text(metrics(), encoding="utf-8")
+    (FOLDER / "record.csv").write_text(RECORD, encoding="utf-8")
+    return openrca("queries", FOLDER, "--draft", "--timezone", "UTC").output
+
+
+def imported(record=RECORD):
+    FOLDER.mkdir()
+    (FOLDER / "record.csv").write_text(record, encoding="utf-8")
+    Path("kpis.csv").write_text(metrics(), encoding="utf-8")
+    openrca("import", FOLDER, "kpis.csv", "--timezone", "UTC")
+
+
+def edit_description(old, new):
+    path = FOLDER / "system.toml"
+    assert old in path.read_text("utf-8")
+    path.write_text(path.read_text("utf-8").replace(old, new, 1), encoding="utf-8")
+
+
+def asked(*words):
+    openrca("queries", FOLDER, "--force", *words)
+    return [row["task_index"] for row in read_csv(FOLDER / "query.csv")]
+
+
+def everything_seen(**arguments):
+    """The model's requests in full, after it has looked at all that a sandbox shows."""
+    steps = [
+        sh("env; hostname; pwd; ls -lR $DATA_DIR; cat /proc/self/mountinfo /proc/1/cmdline"),
+        sh("grep -Raoh 'slow-responses' $DATA_DIR $COLUMNAR_DIR"),
+        py("import glob; print(len(glob.glob(f'{DATA_DIR}/*/telemetry/*/metric/*.csv')))"),
+    ]
+    (sample,) = run(custom(data_dir=str(FOLDER), **arguments), scripted(*steps)).samples
+    assert results(sample)[-1] == "1"
+    tools = [event.tools for event in sample.events if event.event == "model"]
+    said = [message.text for message in sample.messages if message.role != "assistant"]
+    return "\n".join([*said, str(tools)])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("make", "arguments"),
+    [
+        (draft, {"sandbox": "local"}),
+        (imported, {"sandbox": "local", "disguise": 1}),
+        pytest.param(imported, {}, marks=pytest.mark.docker),
+        pytest.param(draft, {"toolkit": True}, marks=pytest.mark.docker),
+    ],
+)
+def test_the_model_sees_no_name_that_the_description_does_not_give(make, arguments):
+    make()
+    (DAY / "postmortem.txt").write_text("See the wiki.", encoding="utf-8")
+    (FOLDER / "telemetry/postmortem").mkdir()
+    seen = everything_seen(**arguments)
+    assert "/system/telemetry/" in seen
+    for name in ("slow-responses", "postmortem"):
+        assert name not in seen
+
+
+def linked_files():
+    task = custom(data_dir=str(FOLDER), sandbox="local")
+    assert task.dataset[0].id == "system-000"
+    root = Path(os.environ["XDG_CACHE_HOME"], "openrca-inspect/linked")
+    newest = max(root.iterdir(), key=lambda path: path.stat().st_mtime_ns)
+    assert newest.stat().st_mode & 0o077 == 0
+    return {path.name: path for path in newest.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("can_link", [True, False])
+def test_the_sandbox_s_files_follow_the_user_s(monkeypatch, caplog, can_link):
+    def refuse(*arguments):
+        raise OSError(18, "Invalid cross-device link")
+
+    draft()
+    if not can_link:
+        monkeypatch.setattr(Path, "hardlink_to", refuse)
+    table, runbook = DAY / "metric/kpis.csv", FOLDER / "telemetry/runbook.md"
+    runbook.write_text("Restart it.", encoding="utf-8")
+    (link,) = linked_files().values()
+    assert link.samefile(table) == can_link
+    assert "will not see telemetry/runbook.md" in caplog.text
+
+    edit_description("timezone =", 'notes = ["Read runbook.md."]\ntimezone =')
+    table.unlink()
+    table.write_text(metrics().replace("latency", "wait"), encoding="utf-8")
+    assert linked_files().keys() == {"kpis.csv", "runbook.md"}
+    assert link.read_bytes() == table.read_bytes()
+    runbook.unlink()
+    assert linked_files().keys() == {"kpis.csv"}
+
+
+@pytest.mark.slow
+def test_the_detector_reads_the_linked_files():
+    imported()
+    log = run(custom(data_dir=str(FOLDER), sandbox="local"), solver=detector())
+    assert score_of(log.samples[0]).value["strict"] == 1
+
+
+def test_an_older_draft_that_is_named_after_the_answer_is_pointed_out(caplog):
+    assert "is an answer, and the model reads it" not in draft()
+    edit_description('folder = "system"', "")
+    custom(data_dir=str(FOLDER), sandbox="local")
+    assert "names the component 'cart', which is an answer" in caplog.text
+    assert "names the reason 'slow responses', which is an answer" in caplog.text
+
+
+def test_the_only_reason_is_not_asked_until_there_are_others():
+    assert "the reason is not asked" in draft()
+    without_reason = {"task_1", "task_3", "task_5"}
+    assert {asked("--seed", seed)[0] for seed in range(12)} == without_reason
+    assert set(asked("--all")) == without_reason
+    (FOLDER / "query.csv").unlink()
+    assert "reason" not in custom(data_dir=str(FOLDER), sandbox="local").dataset[0].target
+
+    edit_description(
+        "[[reasons]]", '[[reasons]]\nname = "crash"\nlevels = ["component"]\n[[reasons]]'
+    )
+    assert len(asked("--all")) == 7
+
+
+def test_candidates_that_are_all_one_half_hour_s_answers_are_not_asked():
+    draft()
+    more = "pay,crash,2024-11-02 14:20:00\nweb,crash,2024-11-02 14:25:00\n"
+    (FOLDER / "record.csv").write_text(RECORD + more, encoding="utf-8")
+    assert asked("--draft", "--timezone=UTC") == ["task_1"] * 3
+
+
+def test_a_question_that_the_user_chose_is_asked_with_a_warning(caplog):
+    draft()
+    Path("tasks.csv").write_text("task_index\ntask_2\n", encoding="utf-8")
+    assert asked("--tasks-from", "tasks.csv") == ["task_2"]
+    assert len(custom(data_dir=str(FOLDER), sandbox="local").dataset) == 1
+    assert "ask for what the candidates give away" in caplog.text
+
+
+def test_an_imported_reason_does_not_stand_out_by_its_place():
+    imported(RECORD.replace("slow responses", "bad deploy"))
+    reasons = tomllib.loads((FOLDER / "system.toml").read_text("utf-8"))["reasons"]
+    assert [reason["name"] for reason in reasons][:3] == [
+        "application errors",
+        "bad deploy",
+        "connections exhausted",
+    ]
