@@ -2,6 +2,8 @@
 
 import asyncio
 import csv
+import json
+import os
 import re
 import shutil
 from datetime import date, datetime, timedelta
@@ -62,6 +64,20 @@ def old_marks(system):
         ("gw0120210304000517 21030400016232062871", "gw0120201224000517 20122400016232062871"),
         ("at=1614834004 at=1614834004927", "at=1608786004 at=1608786004927"),
         ("1514834004 0.1614834004 850218K 2021-13-45 é", None),
+        ("logs-2021.03.04.gz app.2021.03.04 x", "logs-2020.12.24.gz app.2020.12.24 x"),
+        (
+            '{"createdAt": 1614834004} ts_ms=1614834004927',
+            '{"createdAt": 1608786004} ts_ms=1608786004927',
+        ),
+        ("failed: 1614834004, at 1614834004927 ms", "failed: 1608786004, at 1608786004927 ms"),
+        ("trace_id=1614834004927 build=20210304", "trace_id=1608786004927 build=20201224"),
+        ('bytes=1614834004 heapUsed = 1614834004 "n": "1614834004" \\"rows\\":1614834004', None),
+        ("start_time_ns=1614834004 backend_time=1614834004 threads_created=1614834004", None),
+        ("read 1614834004927 bytes, size: 1614834004, took 1614834004", None),
+        ("1614834004ns", None),
+        ("bytes=20210304 size 210304000000 0.5320210304", None),
+        ("v2024.1.5 2024.1.5 lib-2019.3.1.jar 1.2.2024 10.2021.3.4 2021.3.4.1", None),
+        ("v2021.3.4 version: 2021.03.04 api-version=2021-03-01 v2021-03-04 2021.3/4", None),
     ],
 )
 def test_names_and_dates_change_in_the_spelling_that_they_had(old, new):
@@ -209,6 +225,72 @@ def test_an_untidy_file_keeps_its_values_and_is_written_once(tmp_path):
     source.write_text("time;kpi;value;note\n", encoding="utf-8")
     with pytest.raises(OpenRCAError, match="separated by commas"):
         write_twins([twin], said.append)
+
+
+def disguised_text(folder, text, numbers, kpi_and_value=()):
+    (folder / "in.csv").write_text(text, encoding="utf-8")
+    rules = ("2021_03_04", NAMES, -10, "time", numbers, list(kpi_and_value))
+    twin = Twin(str(folder / "in.csv"), str(folder / "out"), "a.csv", *rules)
+    write_twins([twin], print)
+    return read_csv(twin.file)
+
+
+def test_a_reading_moves_only_if_its_name_and_its_unit_make_it_a_time(tmp_path):
+    times = [
+        *("container_start_time_seconds", "container_last_seen", "node_boot_time_seconds"),
+        *("node_time_seconds", "java_lang_Runtime_StartTime", "Redis (rdb_last_save_time)"),
+        *("kube_pod_created", "created_at", "requests_created", "cert_expiry_timestamp_seconds"),
+    ]
+    quantities = [
+        *("backend_time_ns", "backend_time", "send_time", "end_to_end_time", "boot_time_ms"),
+        *("threads_created", "Mysql_3306_Threads Created", "Innodb pages created", "login_time"),
+        *("cpu_time_seconds", "container_fs_io_time_seconds./dev/vda1", "start_time_seconds_sum"),
+        *("requests_total", "size{kind=start_time}"),
+    ]
+    expected = dict.fromkeys(times, "1608786004") | dict.fromkeys(quantities, "1614834004")
+    rows = "".join(f"1614834004,{name},1614834004\n" for name in expected)
+    long = disguised_text(tmp_path, f"time,kpi,value\n{rows}", ["value"], ["kpi", "value"])
+    assert {row["kpi"]: row["value"] for row in long} == expected
+    lines = [",".join(["time", *expected]), ",".join(["1614834004"] * (len(expected) + 1)), ""]
+    (wide,) = disguised_text(tmp_path, "\n".join(lines), list(expected))
+    assert wide == {"time": "1608786004"} | expected
+
+
+def older_copy(data):
+    """Two twins as the first rules left them: a right one, and one with a wrong number."""
+    source = disguised_source(open_source(data, [BANK], DATASET, REVISION), [BANK], 2)
+    right, wrong = source.twins(Scope("Bank"))[:2]
+    write_twins([right, wrong], print)
+    contents = wrong.file.read_bytes()
+    wrong.file.write_bytes(contents.replace(b"1", b"2"))
+    for twin in (right, wrong):
+        size, made_from = json.loads(twin.stamp.read_bytes())
+        stamp = {key: made_from[key] for key in ("bytes", "modified_ns", "rules")}
+        twin.stamp.write_text(json.dumps([size, stamp]), encoding="utf-8")
+    return right, wrong, contents
+
+
+def test_a_copy_that_older_rules_wrote_is_corrected_where_it_is_wrong(data):
+    right, wrong, contents = older_copy(data)
+    modified = right.file.stat().st_mtime_ns
+    assert right.size() is wrong.size() is None
+    results_support.openrca("pull", "--data-dir", data, "--systems", "Bank", "--disguise", 2)
+    assert (right.file.stat().st_mtime_ns, wrong.file.read_bytes()) == (modified, contents)
+    assert (right.size(), wrong.size()) == (right.file.stat().st_size, len(contents))
+
+
+def test_a_read_only_cache_s_older_copy_gives_way_to_one_outside_it(hub, waits, monkeypatch):
+    cache = Path("cache").absolute()
+    results_support.openrca("pull", "--systems", "Bank")
+    _, wrong, contents = older_copy(cache)
+    assert wrong.file.is_relative_to(cache)
+    # Root may write anywhere, whatever the modes.
+    monkeypatch.setattr(os, "access", lambda path, mode: not mode & os.W_OK)
+    source = disguised_source(open_source(cache, [BANK], DATASET, REVISION), [BANK], 2)
+    (again,) = (twin for twin in source.twins(Scope("Bank")) if twin.path == wrong.path)
+    write_twins([again], print)
+    assert not again.file.is_relative_to(cache)
+    assert again.file.read_bytes() == contents != wrong.file.read_bytes()
 
 
 @pytest.mark.slow

@@ -86,6 +86,9 @@ class Source:
             inside = self.cache.state / name
             if inside.exists() or os.access(self.cache.state, os.W_OK):
                 return inside
+        return self.outside_folder(name)
+
+    def outside_folder(self, name: str) -> Path:
         return own_folder() / name / hashlib.sha256(bytes(self.root)).hexdigest()[:16]
 
     def paths(self, scope: Scope) -> Collection[str]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,15 @@ from openrca_inspect.benchmark.records import RECORD_FILE
 from openrca_inspect.data.disguise.cases import Disguise
 from openrca_inspect.data.source import Source
 from openrca_inspect.data.survey import Survey
-from openrca_inspect.runtime.disguise.files import FOLDER, Recipe, Twin, cannot_write, move_day
+from openrca_inspect.runtime.disguise.files import (
+    FOLDER,
+    RULES_VERSION,
+    Recipe,
+    Twin,
+    cannot_write,
+    has_older_twins,
+    move_day,
+)
 from openrca_inspect.runtime.files import write_atomically
 from openrca_inspect.runtime.pull.cache import STATE_FOLDER, Scope
 from openrca_inspect.systems.description import Description, System, all_systems
@@ -50,7 +59,8 @@ class Disguises:
 
     @property
     def on_volume(self) -> str:
-        return f"{STATE_FOLDER}/{FOLDER}/{self.folder_name}"
+        """A pod cannot see the stamps, so the folder itself says which rules wrote its files."""
+        return f"{STATE_FOLDER}/disguised/v{RULES_VERSION}/{self.folder_name}"
 
 
 @dataclass(frozen=True)
@@ -103,6 +113,9 @@ def disguised_source(original: Source, systems: Sequence[System], seed: int) -> 
     """Nothing is written yet but each system's record, from which a guess learns the priors."""
     disguises = Disguises.draw(systems, seed)
     top = original.derived_folder(FOLDER)
+    if not os.access(top, os.W_OK) and has_older_twins(top / disguises.folder_name):
+        # Those of a read-only cache cannot be corrected where they are.
+        top = original.outside_folder(FOLDER)
     root = top / disguises.folder_name
     try:
         # The twin of a private data folder must not be open to the machine's other users.

@@ -6,9 +6,13 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
 
+from openrca_inspect.runtime.disguise import contexts
+
 WEEK_SECONDS = 7 * 86400
 # Digits alone are taken for a time only this near to the file's day.
 _NEAR_DAYS = 3
+# So are three numbers with dots between, which are more often a version.
+_NEAR_DAYS_WITH_DOTS = 31
 _MONTHS = (
     *("January", "February", "March", "April", "May", "June", "July", "August", "September"),
     *("October", "November", "December"),
@@ -23,6 +27,8 @@ class Rule(NamedTuple):
     pattern: str
     """What to replace. It has no capturing group."""
     replace: Callable[[str], str]
+    applies: Callable[[str, str], bool] | None = None
+    """Decides by the text before and after a match, where the pattern alone cannot."""
 
 
 def date_rules(day: date, weeks: int) -> list[Rule]:
@@ -32,14 +38,26 @@ def date_rules(day: date, weeks: int) -> list[Rule]:
     packed = "|".join(f"{one:%y%m%d}" for one in near)
     short = "|".join(f"{one:%m}[-/]?{one:%d}" for one in near)
     heads = "|".join(dict.fromkeys(str(midnight(one))[:4] for one in near))
-    year_first = r"\d\d(?:[-/_.]|年)\d\d?(?:[-/_.]|月)\d\d?"
+    year_first = r"\d\d(?:-\d\d?-|/\d\d?/|_\d\d?_|年\d\d?月)\d\d?"
+    not_a_version = r"(?<![Vv]ersion[= ]20)(?<!\b[vV]20)"
     # These lack their head. A scan is several times faster if it looks behind only after that.
-    year_last = r"\d?[-/.]\d\d?[-/.]20\d\d"
+    year_last = r"\d?(?:-\d\d?-|/\d\d?/)20\d\d"
+    dotted = r"(?:0\d\d\.\d\d?\.\d\d?|\d?\.\d\d?\.20\d\d)"
     day_first = rf"\d?[-/ ](?:{_MONTH})[-/ ]20\d\d"
     month_first = rf" +\d\d?(?:,? 20\d\d| {_CLOCK}(?: [A-Z]+)? 20\d\d| {_CLOCK})"
     month = re.sub(r"(?<![^|])[A-Z]", r"\g<0>(?<![A-Za-z].)", _MONTH)
     return [
-        Rule(f"20{year_first}", rf"20(?<!\d20){year_first}(?!\d)", mover.year_first),
+        Rule(
+            f"20{year_first}",
+            rf"20(?<!\d20){not_a_version}{year_first}(?!\d)",
+            mover.year_first,
+        ),
+        Rule(
+            rf"\d{dotted}",
+            rf"\d(?<!\d.)(?<!\d\..){dotted}(?!\.?\d)",
+            mover.dotted,
+            contexts.is_date,
+        ),
         Rule(rf"\d{year_last}", rf"\d(?<![\d.].){year_last}(?!\d)", mover.year_last),
         Rule(rf"\d{day_first}", rf"\d(?<!\d.){day_first}", mover.with_month_name),
         Rule(f"(?:{_MONTH}){month_first}", f"(?:{month}){month_first}", mover.with_month_name),
@@ -48,9 +66,15 @@ def date_rules(day: date, weeks: int) -> list[Rule]:
             rf"(?:^|\D)(?:{heads})\d{{6}}(?:\d{{3}}){{0,3}}(?:\D|$)",
             rf"(?:{heads})(?<![\d.]\d{{4}})\d{{6}}(?=(?:\d{{3}}){{0,3}}(?!\d))",
             mover.unix_seconds,
+            contexts.is_unix_time,
         ),
         # As ids hold them: after the century, or at the head of a long number.
-        Rule(packed, rf"(?:{packed})(?:(?<=20\d{{6}})|(?<!\d{{7}})(?=\d{{6}}))", mover.packed),
+        Rule(
+            packed,
+            rf"(?:{packed})(?:(?<=20\d{{6}})|(?<!\d{{7}})(?=\d{{6}}))",
+            mover.packed,
+            contexts.is_packed_date,
+        ),
     ]
 
 
@@ -73,6 +97,13 @@ class _Mover:
             return text
         _, order = min(readings, key=lambda reading: abs(reading[0] - self._day))
         return self._numbers(text, order) or text
+
+    def dotted(self, text: str) -> str:
+        orders = (["year", "month", "day"], ["day", "month", "year"], ["month", "day", "year"])
+        readings = filter(None, (_read(text, order) for order in orders))
+        if all(abs(read - self._day).days > _NEAR_DAYS_WITH_DOTS for read in readings):
+            return text
+        return self.year_first(text) if text[:4].isdecimal() else self.year_last(text)
 
     def with_month_name(self, text: str) -> str:
         name = re.findall(_MONTH, text)[0]

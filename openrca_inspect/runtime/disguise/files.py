@@ -3,6 +3,7 @@
 As a program, it takes the twins as JSON on standard input, and prints its progress.
 """
 
+import filecmp
 import hashlib
 import json
 import shutil
@@ -22,9 +23,9 @@ from openrca_inspect.runtime.lease import with_lease
 from openrca_inspect.runtime.pull.cache import STATE_FOLDER, Scope
 from openrca_inspect.runtime.sizes import format_size
 
-# Raise it when the files' contents change. Each format has a folder of its own.
-FORMAT = 1
-FOLDER = f"disguised/v{FORMAT}"
+FOLDER = "disguised/v1"
+# Raise it when the rules change what a file holds. Each stamp records it, from 2 on.
+RULES_VERSION = 2
 _PROGRESS_SECONDS = 15
 _DAY_FORMAT = "%Y_%m_%d"
 
@@ -62,7 +63,12 @@ class Twin:
         status = Path(self.source).stat()
         rules = json.dumps(asdict(self) | {"source": "", "folder": ""}, sort_keys=True)
         digest = hashlib.sha256(rules.encode()).hexdigest()
-        return {"bytes": status.st_size, "modified_ns": status.st_mtime_ns, "rules": digest}
+        return {
+            "bytes": status.st_size,
+            "modified_ns": status.st_mtime_ns,
+            "rules": digest,
+            "rules_version": RULES_VERSION,
+        }
 
     def size(self) -> int | None:
         """Its bytes, if it is whole and its source has not changed."""
@@ -110,6 +116,16 @@ def write_twins(twins: Iterable[Twin], say: Callable[[str], object]) -> None:
                 raise cannot_write(twin.folder, error.strerror or error) from None
 
 
+def has_older_twins(folder: Path) -> bool:
+    """Whether it holds files that older rules wrote, each of which must be written again."""
+    for stamp in (folder / STATE_FOLDER / "stamps").rglob("*.json"):
+        with suppress(OSError, ValueError):
+            _, made_from = json.loads(stamp.read_bytes())
+            if made_from.get("rules_version") != RULES_VERSION:
+                return True
+    return False
+
+
 def cannot_write(folder: object, cause: object) -> OpenRCAError:
     return OpenRCAError(
         f"Cannot write the disguised telemetry in {folder}: {cause}. Make it writable or free "
@@ -140,8 +156,10 @@ def _write(twin: Twin, say: Callable[[str], object], held: Path) -> None:
                     say(f"Disguising {twin.path}: {min(file.tell() / total, 1):.0%}")
                     said_at = monotonic()
         size = draft.stat().st_size
-        open_to_all(draft)
-        draft.replace(twin.file)
+        # A file that older rules wrote just the same keeps its time, and so its columnar copy.
+        if not (twin.file.is_file() and filecmp.cmp(draft, twin.file, shallow=False)):
+            open_to_all(draft)
+            draft.replace(twin.file)
     finally:
         draft.unlink(missing_ok=True)
     write_atomically(twin.stamp, json.dumps([size, made_from]), 0o644)

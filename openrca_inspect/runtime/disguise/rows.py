@@ -1,8 +1,8 @@
 """A table's rows with their times moved and their text masked. Quantities stay as written."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from decimal import Decimal, InvalidOperation
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -10,14 +10,10 @@ import pyarrow.compute as pc
 
 from openrca_inspect.runtime.disguise.dates import WEEK_SECONDS, midnight
 from openrca_inspect.runtime.disguise.files import Twin
+from openrca_inspect.runtime.disguise.readings import holds_times, stated_unit
 from openrca_inspect.runtime.disguise.text import TextMask
 from openrca_inspect.runtime.tables.csv_reader import CsvReader
 
-# Such as a container's start time, which would give the old date away.
-_HOLDS_A_TIME = (
-    r"(?i)(start|end|boot|save|login|completion|creat\w*?)[ _.-]?time|time[ _.-]?(stamp|seconds)"
-    r"|last[ _]?seen|created"
-)
 _OLDEST_SECONDS, _NEWEST_SECONDS = 1000 * 86400, 3 * 86400
 # A Unix time from 1973 to 5138 has a size that only one unit explains.
 _UNIT_LIMITS = np.array([10**8, 10**11, 10**14, 10**17])
@@ -28,25 +24,37 @@ def disguised_blocks(reader: CsvReader, mask: TextMask, twin: Twin) -> Iterator[
     """The CSV file, header first."""
     reader.require([twin.time_column, *twin.kpi_and_value])
     yield _lines([_quoted(pa.array([mask.text(name)])) for name in reader.names])
+
+    @cache
+    def kpi_names() -> set[str]:
+        kpi = twin.kpi_and_value[0]
+        batches = CsvReader(reader.path).texts([kpi])
+        return {name for batch in batches for name in batch[kpi].unique().tolist()}
+
+    is_time_kpi = cache(lambda name: holds_times(name, kpi_names))
     for rows in reader.texts(reader.names):
-        yield _lines([_column(rows, name, mask, twin) for name in reader.names])
+        yield _lines([_column(rows, name, mask, twin, is_time_kpi) for name in reader.names])
 
 
-def _column(rows: pa.RecordBatch, name: str, mask: TextMask, twin: Twin) -> pa.Array:
+def _column(
+    rows: pa.RecordBatch, name: str, mask: TextMask, twin: Twin, is_time_kpi: Callable[[str], bool]
+) -> pa.Array:
     cells = rows[name]
     if name == twin.time_column and (moved := _move_whole_times(cells, twin.weeks)) is not None:
         return moved
     if name in twin.kpi_and_value[1:]:
         kpis = rows[twin.kpi_and_value[0]].dictionary_encode()
-        is_time = pc.match_substring_regex(kpis.dictionary, _HOLDS_A_TIME).take(kpis.indices)
-        moved = _move_each(cells.filter(is_time), twin, only_recent=True)
+        is_time = pa.array(map(is_time_kpi, kpis.dictionary.tolist()), pa.bool_())
+        is_time = is_time.take(kpis.indices)
+        moved = _move_readings(cells.filter(is_time), kpis.filter(is_time).tolist(), twin)
         return _quoted(pc.replace_with_mask(cells, is_time, moved))
     if name in twin.numbers:
-        holds_times = re.search(_HOLDS_A_TIME, name)
-        return _quoted(_move_each(cells, twin, only_recent=True) if holds_times else cells)
+        if holds_times(name, lambda: rows.schema.names):
+            cells = _move_readings(cells, [name] * len(cells), twin)
+        return _quoted(cells)
     distinct = cells.dictionary_encode()
     if name == twin.time_column:
-        values = _move_each(distinct.dictionary, twin, only_recent=False, mask=mask)
+        values = _move_times(distinct.dictionary, twin.weeks, mask)
     else:
         values = mask.column(distinct.dictionary)
     return _quoted(values).take(distinct.indices)
@@ -61,24 +69,42 @@ def _move_whole_times(cells: pa.Array, weeks: int) -> pa.Array | None:
     return pa.array(times + units * (weeks * WEEK_SECONDS)).cast(pa.string())
 
 
-def _move_each(
-    cells: pa.Array, twin: Twin, only_recent: bool, mask: TextMask | None = None
-) -> pa.Array:
-    day = midnight(twin.date)
+def _move_times(cells: pa.Array, weeks: int, mask: TextMask) -> pa.Array:
+    """A time column that holds fractions, or text."""
 
     def move(cell: str) -> str:
-        try:
-            time = Decimal(cell)
-            unit = int(_UNITS_PER_SECOND[sum(time >= int(limit) for limit in _UNIT_LIMITS)])
-        except InvalidOperation:
-            return mask.text(cell) if mask else cell
-        if not unit or time >= 10**20:
-            return cell
-        if only_recent and not -_OLDEST_SECONDS <= time / unit - day <= _NEWEST_SECONDS:
-            return cell
-        return f"{time + twin.weeks * WEEK_SECONDS * unit:f}"
+        unit = _unit_of(cell)
+        return _moved(cell, unit, weeks) if unit else mask.text(cell)
 
     return pa.array(map(move, cells.tolist()), pa.string())
+
+
+def _move_readings(cells: pa.Array, names: list[str], twin: Twin) -> pa.Array:
+    """Those that are recent times, in the unit that their KPI's name states."""
+    day = midnight(twin.date)
+
+    def move(cell: str, name: str) -> str:
+        unit = _unit_of(cell)
+        if not unit or stated_unit(name) not in {None, unit}:
+            return cell
+        is_recent = -_OLDEST_SECONDS <= Decimal(cell) / unit - day <= _NEWEST_SECONDS
+        return _moved(cell, unit, twin.weeks) if is_recent else cell
+
+    return pa.array(map(move, cells.tolist(), names), pa.string())
+
+
+def _unit_of(cell: str) -> int:
+    """How many of a Unix time's units make a second. 0 if the text is no such time."""
+    try:
+        time = Decimal(cell)
+        size = sum(time >= int(limit) for limit in _UNIT_LIMITS)
+    except InvalidOperation:
+        return 0
+    return int(_UNITS_PER_SECOND[size]) if time < 10**20 else 0
+
+
+def _moved(cell: str, unit: int, weeks: int) -> str:
+    return f"{Decimal(cell) + weeks * WEEK_SECONDS * unit:f}"
 
 
 def _quoted(cells: pa.Array) -> pa.Array:

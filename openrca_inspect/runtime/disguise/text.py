@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import date
 from itertools import groupby
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from openrca_inspect.runtime.disguise.contexts import CONTEXT_BYTES
 from openrca_inspect.runtime.disguise.dates import Rule, date_rules
 
 # No UTF-8 holds this byte, so it can part the cells of a column.
@@ -16,6 +17,7 @@ _BETWEEN_CELLS = b"\xff"
 # A shorter word, such as "api", is a name only where it stands alone.
 _SHORTEST_UNMISTAKABLE = 8
 _REMEMBERED = 100_000
+_SIGNS_OF_CONTEXT = (b" ", b"=", b":", b".", b"ns", b"us", b"ms")
 
 
 class TextMask:
@@ -47,6 +49,7 @@ class _CompiledRule(dict[bytes, bytes]):
         self._gate = rule.gate.encode()
         self._pattern = re.compile(f"({rule.pattern})".encode(), re.DOTALL)
         self._replace = rule.replace
+        self._applies = rule.applies
 
     def __missing__(self, found: bytes) -> bytes:
         if len(self) > _REMEMBERED:
@@ -58,8 +61,22 @@ class _CompiledRule(dict[bytes, bytes]):
         if not pc.match_substring_regex(pa.array([text]), self._gate)[0].as_py():
             return text
         parts = self._pattern.split(text)
-        parts[1::2] = map(self.__getitem__, parts[1::2])
+        # A column of ids has millions of matches, and no words around them.
+        if self._applies and any(sign in text for sign in _SIGNS_OF_CONTEXT):
+            parts[1::2] = list(self._in_context(parts, self._applies))
+        else:
+            parts[1::2] = map(self.__getitem__, parts[1::2])
         return b"".join(parts)
+
+    def _in_context(
+        self, parts: list[bytes], applies: Callable[[str, str], bool]
+    ) -> Iterator[bytes]:
+        """What stands in for each match. `parts` has the matches at its odd places."""
+        for at in range(1, len(parts), 2):
+            before = parts[at - 1][-CONTEXT_BYTES:].rpartition(_BETWEEN_CELLS)[2]
+            after = parts[at + 1][:CONTEXT_BYTES].partition(_BETWEEN_CELLS)[0]
+            is_time = applies(before.decode(errors="ignore"), after.decode(errors="ignore"))
+            yield self[parts[at]] if is_time else parts[at]
 
 
 def _name_rule(names: Mapping[str, str]) -> Rule:
