@@ -34,8 +34,9 @@ def python() -> Tool:
     async def execute(code: str) -> ToolResult:
         """Run Python in a session that keeps its variables from one call to the next.
 
-        Returns what the code prints and the value of its last expression. Of long output, only
-        the start and end are returned. Already defined: pd, np, pytz, os, json, re, datetime
+        Returns what the code prints and the value of its last expression. Of output over
+        14,000 bytes, only the start and end are returned. Tables are shown tab-separated, and of
+        one with over 500 rows only 20. Already defined: pd, np, pytz, os, json, re, datetime
         (the class), timedelta and DATA_DIR. There is no network.
 
         Args:

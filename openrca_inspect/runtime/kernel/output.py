@@ -11,6 +11,7 @@ from openrca_inspect.runtime.kernel.memory import KILLS
 # Inspect cuts a tool's result at 16 KiB. This leaves room for our notes.
 MAX_BYTES = 14_000
 _HALF = MAX_BYTES // 2
+_LONGEST_DROPPED = 300
 _PIPE_BYTES = 2**16
 _POLL_SECONDS = 0.01
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
@@ -39,7 +40,18 @@ class Output:
         head = _printable(self._head)[:_HALF].decode(errors="ignore")
         tail = _printable(self._tail or self._head)[-_HALF:].decode(errors="ignore")
         note = f"[The output was {self._size:,} bytes. Only its start and end are shown.]"
+        head = _drop_cut_end(head)
+        tail = _drop_cut_end(tail[::-1])[::-1]
         return f"{head}\n\n{note}\n\n{tail}"
+
+
+def _drop_cut_end(text: str) -> str:
+    """Half a name or number would pass for a whole one, so end with a whole line or item."""
+    for separator in "\n\t, ":
+        end = text.rfind(separator, -_LONGEST_DROPPED)
+        if end > 0:
+            return text[:end]
+    return text
 
 
 def _printable(raw: bytes) -> bytes:

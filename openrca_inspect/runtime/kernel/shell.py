@@ -4,15 +4,13 @@ import sys
 import traceback
 import warnings
 from contextlib import AbstractContextManager, nullcontext
-from functools import partialmethod
 from typing import Any, NoReturn
 
-import numpy as np
-import pandas as pd
 from IPython.core.displayhook import DisplayHook
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
+from openrca_inspect.runtime.kernel.display import install_display
 from openrca_inspect.runtime.kernel.streams import Streams
 
 _PRELUDE = """
@@ -75,33 +73,10 @@ def start_shell() -> Shell:
     shell.streams = Streams()
     shell.user_ns["input"] = _refuse_input
     exec(_PRELUDE, shell.user_ns)
-    _show_values_whole()
+    install_display()
     warnings.filterwarnings("ignore", "To exit: use")
     return shell
 
 
 def _refuse_input(prompt: object = "") -> NoReturn:
     raise EOFError("Nobody can type here. Put the value in the code instead of calling input().")
-
-
-def _show_values_whole() -> None:
-    options: dict[str, Any] = {
-        "expand_frame_repr": False,
-        "float_format": _format_float,
-        "max_columns": None,
-        "max_colwidth": 200,
-        "max_rows": 100,
-        "min_rows": 20,
-        # As NumPy does. Of a column's unique() names, pandas would show 20 where there are 101.
-        "max_seq_items": 1000,
-    }
-    for name, value in options.items():
-        pd.set_option(f"display.{name}", value)
-    np.set_printoptions(formatter={"float_kind": _format_float})
-    to_markdown = partialmethod(pd.DataFrame.to_markdown, floatfmt=".15g")
-    pd.DataFrame.to_markdown = to_markdown  # type: ignore[method-assign, assignment]
-
-
-def _format_float(number: Any) -> str:
-    """Seven digits, but all of a number that may be a Unix time: 1.614836e+09 spans 17 minutes."""
-    return f"{number:.7}" if abs(number) < 1e6 else f"{number:.16}"
