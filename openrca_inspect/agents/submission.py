@@ -32,7 +32,7 @@ def find_problems(
         return [
             f"The question states {stated}, and {found} could be "
             "read. Write the JSON once, with no other curly brackets, and with these keys in "
-            f"this order and no others:\n{shape}"
+            f"this order and no others, each with a string and never null:\n{shape}"
         ]
     return [
         f'Failure {number}: "{KEYS[element]}" {problem}'
