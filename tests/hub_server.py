@@ -12,6 +12,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from openrca_inspect.data.source import DATASET, REVISION
 
 LFS_FROM_BYTES = 20_000
+EXPIRED_TOKEN = "hf_expired_secret"
 
 
 class Hub(ThreadingHTTPServer):
@@ -88,6 +89,10 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send_body(unquote(url.path.removeprefix("/store/")), {})
         if url.path.startswith("/xet/"):
             return self._xet(*url.path.split("/")[2:])
+        if self.headers["Authorization"] == f"Bearer {EXPIRED_TOKEN}":
+            # The real Hub does so for a public data set too.
+            reason = "Invalid credentials in Authorization header"
+            return self._reply(401, {"X-Error-Message": reason})
         _, found, rest = url.path.partition(f"/datasets/{DATASET}/")
         if not found or (hub.token and self.headers["Authorization"] != f"Bearer {hub.token}"):
             return self._reply(401, {"X-Error-Code": "RepoNotFound"})

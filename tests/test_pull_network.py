@@ -1,14 +1,16 @@
 """The pull behind proxies, a company's certificate authority and a firewall that blocks Xet."""
 
 import os
+import re
 import socket
 import sys
+from pathlib import Path
 
 import pytest
 from huggingface_hub import constants, errors
 from huggingface_hub.utils import httpx
 
-from openrca_inspect.runtime.pull import xet
+from openrca_inspect.runtime.pull import tokens, xet
 from openrca_inspect.runtime.pull.cache import XET_FALLBACK, Cache
 from openrca_inspect.runtime.pull.causes import seconds_to_wait
 from openrca_inspect.runtime.pull.network import (
@@ -16,6 +18,7 @@ from openrca_inspect.runtime.pull.network import (
     has_loopback_proxy,
     named_certificates,
 )
+from tests.hub_server import EXPIRED_TOKEN
 from tests.pull_support import (
     CACHE,
     DAY,
@@ -120,6 +123,59 @@ def test_xet_is_used_where_it_works_unless_it_is_turned_off(hub, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)
     pull(*ONE_DAY)
     assert hub.downloads[TRACE] == 1
+
+
+@pytest.fixture
+def give_token(monkeypatch):
+    monkeypatch.setattr(tokens, "_faults", {})
+
+    def give(where, token):
+        if where == "HF_TOKEN":
+            monkeypatch.setenv(where, token)
+            return
+        saved = Path("token").absolute()
+        saved.write_bytes(token.encode("latin-1"))
+        monkeypatch.setenv("HF_TOKEN_PATH", str(saved))
+        monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(saved))
+
+    return give
+
+
+@pytest.mark.usefixtures("only_the_trace_is_large")
+@pytest.mark.parametrize(
+    ("where", "token", "fault"),
+    [
+        ("saved", EXPIRED_TOKEN, "saved Hugging Face token has expired"),
+        ("saved", "hf_\xff_secret", "saved Hugging Face token cannot be read"),
+        ("HF_TOKEN", EXPIRED_TOKEN, "token in HF_TOKEN has expired"),
+        ("HF_TOKEN", "“hf_secret”", "token in HF_TOKEN holds characters"),
+    ],
+)
+def test_a_bad_token_does_not_block_a_public_data_set(hub, give_token, caplog, where, token, fault):
+    hub.xet = "works"
+    give_token(where, token)
+    assert XET_FALLBACK not in pull(*ONE_DAY)
+    assert_has_exactly(hub, DAY)
+    assert hub.downloads[TRACE] == 0
+    assert caplog.text.count(fault) == 1
+    assert "_secret" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("where", "fix"), [("saved", "hf auth login"), ("HF_TOKEN", "Set HF_TOKEN")]
+)
+def test_an_expired_token_is_named_where_one_is_needed(hub, give_token, waits, where, fix):
+    hub.token = "hf_secret"
+    give_token(where, EXPIRED_TOKEN)
+    assert re.search(f"has expired.*{fix}", refusal())
+    assert waits == []
+
+
+def test_a_refusal_by_the_files_host_is_not_blamed_on_the_token(hub, give_token, caplog):
+    give_token("saved", "hf_secret")
+    hub.faults[TRACE] = [401]
+    assert "where the Hub keeps the file" in refusal(*ONE_DAY)
+    assert "expired" not in caplog.text
 
 
 def test_http_continues_what_a_killed_pull_got_through_xet(hub):

@@ -6,13 +6,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import constants, get_token
+from huggingface_hub import constants
 
 from openrca_inspect.backends.templates import load_template, read_only_mount
 from openrca_inspect.runtime.files import write_atomically
 from openrca_inspect.runtime.pull.cache import STATE_FOLDER, Cache, Scope
 from openrca_inspect.runtime.pull.download import make_mount_point
 from openrca_inspect.runtime.pull.network import named_certificates
+from openrca_inspect.runtime.pull.tokens import usable_token
 
 _TOKEN = "/run/openrca/hf_token_path"
 
@@ -32,7 +33,7 @@ def with_pull_service(
 def _lend_token(service: dict[str, Any]) -> None:
     """Mount the token that `hf auth login` saved."""
     saved = Path(constants.HF_TOKEN_PATH)
-    if not os.environ.get("HF_TOKEN") and get_token() and saved.is_file():
+    if not os.environ.get("HF_TOKEN") and usable_token() and saved.is_file():
         service["volumes"].append(read_only_mount(saved.resolve(), _TOKEN))
         service["environment"]["HF_TOKEN_PATH"] = _TOKEN
 

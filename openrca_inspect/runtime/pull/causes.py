@@ -11,6 +11,7 @@ from huggingface_hub import constants, errors
 from huggingface_hub.utils import httpx
 
 from openrca_inspect.runtime.pull.network import proxies
+from openrca_inspect.runtime.pull.tokens import token_problem
 
 E = TypeVar("E", bound=BaseException)
 
@@ -86,6 +87,11 @@ def _refusal(response: httpx.Response) -> str:
         return (
             f"{host}, where the Hub keeps the file, answered HTTP {status}. Check that your "
             "firewall or proxy allows that host."
+        )
+    if status in {401, 403, 404} and (problem := token_problem()):
+        return (
+            f"without a token there is no access, or no such data set (HTTP {status}). {problem} "
+            "If the data set is public, check `dataset`."
         )
     if status in {401, 403, 404}:
         return (

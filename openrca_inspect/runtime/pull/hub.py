@@ -21,6 +21,7 @@ from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.pull.cache import Origin, RemoteFile, size_on_disk
 from openrca_inspect.runtime.pull.causes import lasting_cause, passing_cause, seconds_to_wait
 from openrca_inspect.runtime.pull.network import named_certificates
+from openrca_inspect.runtime.pull.tokens import give_up_on, usable_token
 
 T = TypeVar("T")
 
@@ -126,8 +127,10 @@ def _pages(origin: Origin, topic: str, rest: str = "") -> list[Any]:
 def _request(method: str, url: str, more: dict[str, str] | None = None) -> Iterator[httpx.Response]:
     if constants.HF_HUB_OFFLINE:
         raise errors.OfflineModeIsEnabled
+    token = usable_token()
     # A range counts the bytes as they are sent, so they must not be compressed.
-    headers = build_hf_headers() | {"Accept-Encoding": "identity"} | (more or {})
+    headers = build_hf_headers(token=token or False) | {"Accept-Encoding": "identity"}
+    headers |= more or {}
     timeout = constants.HF_HUB_DOWNLOAD_TIMEOUT
     with (
         _client() as client,
@@ -135,8 +138,19 @@ def _request(method: str, url: str, more: dict[str, str] | None = None) -> Itera
             method, url, headers=headers, timeout=timeout, follow_redirects=method == "GET"
         ) as response,
     ):
-        hf_raise_for_status(response)
+        if not (token and _rejects(response, token)):
+            hf_raise_for_status(response)
+            yield response
+            return
+    give_up_on(token, "has expired or is not valid (the Hub answered HTTP 401)")
+    with _request(method, url, more) as response:
         yield response
+
+
+def _rejects(response: httpx.Response, token: str) -> bool:
+    """The host that a download is redirected to gets no token, so it cannot reject one."""
+    was_sent = response.request.headers.get("Authorization") == f"Bearer {token}"
+    return was_sent and response.status_code == 401
 
 
 def _client() -> AbstractContextManager[httpx.Client]:

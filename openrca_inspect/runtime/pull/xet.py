@@ -14,6 +14,7 @@ from pathlib import Path
 from huggingface_hub import hf_hub_download
 
 from openrca_inspect.runtime.pull.cache import Origin, RemoteFile, size_on_disk
+from openrca_inspect.runtime.pull.tokens import usable_token
 
 _STALL_SECONDS = 20.0
 
@@ -24,8 +25,9 @@ def fetch(origin: Origin, file: RemoteFile, part: Path) -> bool:
     scratch.mkdir()
     command = [sys.executable, "-Pm", __name__, origin.dataset, origin.commit, file.path, scratch]
     quiet = subprocess.DEVNULL
+    variables = os.environ | ({} if usable_token() else {"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"})
     with subprocess.Popen(
-        list(map(str, command)), stdin=subprocess.PIPE, stdout=quiet, stderr=quiet
+        list(map(str, command)), stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, env=variables
     ) as process:
         while process.returncode is None:
             with suppress(subprocess.TimeoutExpired):
