@@ -218,11 +218,21 @@ def test_a_log_gives_the_same_exports_and_they_the_same_scores():
 
 
 @pytest.mark.slow
-def test_inspect_score_gives_a_log_its_scores_and_metrics_again(model_server):
+@pytest.mark.parametrize(
+    "passes",
+    [
+        ["--action overwrite"],
+        [
+            "--scorer openrca_inspect/openrca_score --action overwrite",
+            "--scorer openrca_inspect/openrca_case --action append",
+        ],
+    ],
+    ids=["plain", "named"],
+)
+def test_inspect_score_gives_a_log_its_scores_and_metrics_again(model_server, passes):
     then = read_eval_log("runs/finished.eval")
-    for name, action in (("openrca_score", "overwrite"), ("openrca_case", "append")):
-        flags = ["--scorer", f"openrca_inspect/{name}", "--action", action, "--overwrite"]
-        command("inspect", "score", "runs/finished.eval", *flags)
+    for flags in passes:
+        command("inspect", "score", "runs/finished.eval", "--overwrite", *flags.split())
     now = read_eval_log("runs/finished.eval")
     assert_holds(scores_of(now), scores_of(then))
     assert_holds(metrics_of(now), metrics_of(then))
