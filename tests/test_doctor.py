@@ -121,6 +121,7 @@ def test_limits_that_do_not_hold_are_named_and_recorded(start_on, unenforced):
         ({"version": "20.10.24"}, "Docker Engine is 20.10.24, and read-only mounts need 25.0"),
         ({"compose_version": ""}, "Docker Compose is not installed"),
         ({"kernel_version": "5.4.0"}, "need 5.12"),
+        ({"version": "4.3.1", "compose_version": "", "is_podman": True}, "leads to Podman"),
         ({"cpus": 1}, "-T cpus=1"),
     ],
 )
@@ -128,6 +129,23 @@ def test_an_unfit_engine_is_explained(change, message):
     assert engine_problems(GOOD, cpus=2) == []
     (problem,) = engine_problems(dataclasses.replace(GOOD, **change), cpus=2)
     assert message in problem
+
+
+@pytest.mark.parametrize(
+    ("said", "advice"),
+    [
+        # From `docker version` with Podman 4.3.1 as the command, and then as the server.
+        ("Client:       Podman Engine", "leads to Podman"),
+        ("Server: linux/amd64/debian-12\n Podman Engine:", "leads to Podman"),
+        ("Client: Docker Engine - Community", "Start Docker"),
+    ],
+)
+def test_podman_is_told_from_a_stopped_docker(said, advice, tmp_path, monkeypatch):
+    Path("docker").write_text(f"#!/bin/sh\necho '{said}'\n", encoding="utf-8")
+    Path("docker").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none.sock")
+    assert advice in ask_the_doctor()
 
 
 @pytest.mark.parametrize("address", ["https://build.example:2376", "http+docker://ssh"])

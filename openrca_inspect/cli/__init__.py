@@ -16,6 +16,7 @@ from openrca_inspect.cli.queries import queries
 from openrca_inspect.cli.report import report
 from openrca_inspect.cli.score import score
 from openrca_inspect.cli.synth import synth
+from openrca_inspect.runtime.platforms import refuse_native_windows
 
 
 @click.group(
@@ -41,5 +42,6 @@ def main() -> None:
 
     To run it: inspect eval openrca_inspect/bank --model openai/gpt-4.1-mini
     """
+    refuse_native_windows()
     # Importing Inspect and reading logs make millions of objects that the collector would rescan.
     gc.set_threshold(100_000)

@@ -28,6 +28,7 @@ from openrca_inspect.data.source import (
 )
 from openrca_inspect.runtime.disguise.files import write_twins
 from openrca_inspect.runtime.errors import OpenRCAError
+from openrca_inspect.runtime.platforms import refuse_native_windows
 from openrca_inspect.runtime.pull.cache import Cache, Scope
 from openrca_inspect.runtime.pull.download import (
     check_disk,
@@ -69,6 +70,7 @@ def pull(
     Raises:
         OpenRCAError: If the folder is the user's own, or the pull fails.
     """
+    refuse_native_windows()
     root, chosen = systems_in(find_data_dir(data_dir, dataset, revision), systems)
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     if Cache.can_use(root):

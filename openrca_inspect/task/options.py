@@ -19,6 +19,7 @@ from openrca_inspect.benchmark.own_system import find_own_root, select_own_syste
 from openrca_inspect.benchmark.splits import SPLITS
 from openrca_inspect.data.source import DATASET, REVISION, find_data_dir
 from openrca_inspect.runtime.errors import OpenRCAError
+from openrca_inspect.runtime.platforms import refuse_native_windows
 from openrca_inspect.runtime.pull.cache import Scope
 from openrca_inspect.switches import parse_choice, parse_switch, parse_whole_number
 from openrca_inspect.systems.description import System, as_list, select_systems
@@ -68,6 +69,7 @@ class Options:
 
 def read_options(family: str | None, given: Mapping[str, Any]) -> Options:
     """The options of a task that covers one family of systems, such as Market, all or OWN."""
+    refuse_native_windows()
     dataset, revision = str(given.get("dataset", DATASET)), str(given.get("revision", REVISION))
     data_dir = find_data_dir(_text(given["data_dir"]), dataset, revision)
     if family == OWN:

@@ -17,6 +17,12 @@ from openrca_inspect.runtime.errors import OpenRCAError
 NOBODY = "65534:65534"
 _CONTROLLERS = {"memory": "MemoryLimit", "cpus": "CpuCfsQuota", "processes": "PidsLimit"}
 _TIMEOUT_SECONDS = 15
+# Inspect compares the server's version, which is Podman's own, with those of Docker Engine.
+PODMAN = (
+    "The `docker` command leads to Podman, and Inspect's sandboxes accept only Docker Engine. "
+    "Upgrading Podman will not help. Install Docker Engine 25 or later, and choose it with "
+    "`docker context use` or DOCKER_HOST, or run without isolation with -T sandbox=local."
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,7 @@ class Engine:
     security_options: tuple[str, ...] = ()
     unenforced: tuple[str, ...] = ()
     """The limits for which it has no cgroup controller."""
+    is_podman: bool = False
 
     @property
     def agent_user(self) -> str:
@@ -48,12 +55,15 @@ def connect() -> Iterator[docker.DockerClient]:
     if shutil.which("docker") is None:
         raise OpenRCAError(
             "Docker is not installed, or not on PATH. Install Docker Engine 25 or later with its "
-            "Compose plugin, or run without isolation with -T sandbox=local."
+            "Compose plugin (Inspect does not accept Podman), or run without isolation with "
+            "-T sandbox=local."
         )
     try:
         with closing(docker.from_env(timeout=_TIMEOUT_SECONDS, use_ssh_client=True)) as client:
             yield client
     except (DockerException, OSError) as error:
+        if _leads_to_podman():
+            raise OpenRCAError(PODMAN) from None
         fix = (
             "Add yourself to the docker group and log in again"
             if "Permission denied" in str(error)
@@ -77,7 +87,18 @@ def inspect_engine() -> Engine:
         info["MemTotal"],
         tuple(info.get("SecurityOptions") or ()),
         tuple(limit for limit, key in _CONTROLLERS.items() if not info.get(key)),
+        _leads_to_podman(),
     )
+
+
+def _leads_to_podman() -> bool:
+    """Whether `docker` is another name for Podman's command, or a client of Podman's socket."""
+    command = ["docker", "version"]
+    try:
+        said = subprocess.run(command, capture_output=True, timeout=_TIMEOUT_SECONDS, check=False)
+    except (subprocess.TimeoutExpired, OSError):
+        return False
+    return b"Podman" in said.stdout + said.stderr
 
 
 def has_image(name: str) -> bool:

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from docker.errors import APIError
 from docker.types import Mount
 
-from openrca_inspect.backends.docker.engine import NOBODY, Engine, connect, has_image
+from openrca_inspect.backends.docker.engine import NOBODY, PODMAN, Engine, connect, has_image
 from openrca_inspect.data.source import Source
 from openrca_inspect.runtime.pull.cache import Scope
 
@@ -20,6 +20,8 @@ _MINIMUM = {"Docker Engine": (25, 0), "Docker Compose": (2, 24), "The engine's L
 
 def engine_problems(engine: Engine, cpus: float) -> list[str]:
     """What would keep a sandbox from starting."""
+    if engine.is_podman:
+        return [PODMAN]
     problems = []
     versions = (engine.version, engine.compose_version, engine.kernel_version)
     for (name, minimum), version in zip(_MINIMUM.items(), versions, strict=True):
