@@ -2,6 +2,7 @@
 
 import re
 
+import pandas as pd
 import pytest
 
 from openrca_inspect.backends.tools import python
@@ -58,7 +59,7 @@ def test_what_does_not_fit_fills_the_room_and_says_so(kernel, value):
 
 
 @pytest.mark.parametrize(
-    "value", ["some", "some.kpi", "some.kpi.unique()", "some.set_index('kpi').T"]
+    "value", ["some", "some.kpi", "some.kpi.astype('string').unique()", "some.set_index('kpi').T"]
 )
 def test_the_note_names_the_slice_that_shows_the_rest(kernel, value):
     shown = kernel.py(value)
@@ -123,5 +124,6 @@ def test_the_real_bank_hour(kernel, reference):
     path = reference / "dataset/Bank/telemetry/2021_03_04/metric/metric_container.csv"
     kernel.py(f"real = pd.read_csv({str(path)!r})")
     assert len(kernel.py("real.head(150)").splitlines()) == 151
-    # All 337 take 16 kB.
-    assert "[64 items are left out" in kernel.py("real.kpi_name.unique()")
+    shown = kernel.py("real.kpi_name.unique()")
+    # All 337 would take 16 kB.
+    assert sum(repr(name) in shown for name in pd.read_csv(path).kpi_name.unique()) >= 273

@@ -15,7 +15,7 @@ import pytest
 from openrca_inspect import bank
 from openrca_inspect.backends.docker.orphans import remove_orphans
 from openrca_inspect.data.source import REVISION
-from tests.hub_server import Hub
+from tests.hub_server import EXPIRED_TOKEN, Hub
 from tests.model_server import question_of, results_of
 from tests.results_support import openrca
 from tests.support import (
@@ -285,6 +285,13 @@ def test_the_token_and_proxy_reach_the_pull_and_nothing_else(hub, model_server, 
     Path("cache", TRACE).unlink()
     run_pull_service(log)
     assert Path("cache", TRACE).exists()
+
+
+def test_an_expired_token_stops_neither_the_host_nor_the_pull_service(hub, model, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", EXPIRED_TOKEN)
+    printed = command(*EVAL_BANK, "--limit", "1", "-T", "telemetry=day").stdout
+    assert "The token in HF_TOKEN has expired" in printed
+    assert_all_solved(logs()[0], 1)
 
 
 def test_a_broken_sandbox_is_a_sample_error(generated):

@@ -188,6 +188,18 @@ def test_missing_docker_is_explained_by_the_doctor_and_before_a_run(generated, m
 
 
 @pytest.mark.docker
+def test_the_engine_of_the_current_context_is_found(tmp_path, monkeypatch):
+    docker = Path(shutil.which("docker"))
+    host = command(docker, "context", "inspect", "--format={{.Endpoints.docker.Host}}").stdout
+    monkeypatch.delenv("DOCKER_HOST", raising=False)
+    monkeypatch.delenv("DOCKER_CONTEXT", raising=False)
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+    command(docker, "context", "create", "desktop", f"--docker=host={host.strip()}")
+    command(docker, "context", "use", "desktop")
+    assert "ok       openrca-inspect-sandbox" in ask_the_doctor()
+
+
+@pytest.mark.docker
 def test_a_stopped_engine_is_explained(tmp_path, monkeypatch):
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none.sock")
     assert "Start Docker" in ask_the_doctor()
