@@ -28,12 +28,7 @@ class Attempt:
 
     reach: Reach | None = None
     error: Exception | None = None
-
-    def inherit(self, earlier: "Attempt") -> None:
-        """Begin with the earlier try's error, if no retry can cure it."""
-        if earlier.reach is Reach.CASE:
-            self.reach = earlier.reach
-            self.error = earlier.error
+    """It begins as the earlier try's error, if no retry can cure that."""
 
 
 ATTEMPT: ContextVar[Attempt | None] = ContextVar("openrca_attempt", default=None)

@@ -65,7 +65,7 @@ def test_a_killed_sample_gets_its_whole_limit_and_then_the_whole_machine():
 def test_after_a_kill_fewer_run_until_ten_have_ended_well():
     async def counts():
         gate, habits = Gate(), Habits(GIB)
-        gate.waiting += [Place(gate, habits, GIB // 2) for _ in range(9)]
+        gate.waiting += [Place(gate, habits, GIB // 4) for _ in range(9)]
         gate.admit_waiting()
         yield len(gate.running)
         gate.running[0].note_kill(GIB)

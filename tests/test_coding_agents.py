@@ -171,10 +171,10 @@ def test_so_do_a_refusal_and_replies_that_are_cut_off(model_server, reply, turns
     assert requests.ending[1].stop_reason == stop_reason
 
 
-@pytest.mark.parametrize(("limits", "cause"), [({}, "context"), ({"token_limit": 9000}, "tokens")])
+@pytest.mark.parametrize(("limits", "cause"), [({}, "context"), ({"token_limit": 7000}, "tokens")])
 def test_the_answer_is_asked_for_while_there_is_room(model_server, limits, cause):
     def script(request):
-        if len(json.dumps(request)) > 30_000:
+        if len(json.dumps(request)) > 30_000 and not limits:
             return OVERFLOW
         is_asked = read_prompt("out_of_room") in str(request["messages"][-1]["content"])
         return "The answer." if is_asked else ("Bash", {"command": "cat long"})

@@ -44,7 +44,7 @@ def tireless(generated, model_server):
             last = str(request["messages"][-1]["content"])
             if read_prompt("out_of_room") in last or '"root cause component"' in last:
                 return Said(answer, input_tokens=tokens)
-            if request.get("tool_choice") == "none":
+            if read_prompt("out_of_turns") in last:
                 return Said(answer, input_tokens=tokens)
             if "tools" in request:
                 return Said(calls=[py(code)], input_tokens=tokens)

@@ -29,7 +29,12 @@ def play(generated, model_server):
     """The sample of a model that gives these replies in turn. The last one repeats."""
 
     def play(name, *replies, solver=None):
-        model_server.script = lambda _: replies[min(len(model_server.requests), len(replies)) - 1]
+        def script(request):
+            # Inspect first probes a reasoning model with a request of its own.
+            asked = [one for one in model_server.requests if "root cause" in json.dumps(one)]
+            return replies[min(len(asked), len(replies)) - 1]
+
+        model_server.script = script
         url = model_server.url.removesuffix("/v1") if name in {GEMINI, GROQ} else model_server.url
         options = {"streaming": False} if name == GEMINI else {}
         model = get_model(name, base_url=url, api_key="scripted", memoize=False, **options)

@@ -121,7 +121,18 @@ def test_what_will_hit_every_sample_stops_the_run(generated, model_server, capsy
     log = run(local_bank(generated), model, epochs=5, max_samples=2)
     assert (log.status, len(model_server.requests) <= 2) == ("error", True)
     assert fix in log.error.message
+    assert fix in log.samples[0].error.message
     assert "20 of 20 samples have no score" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_a_run_that_was_stopped_is_retried_whole(generated, model_server):
+    model_server.script = lambda request: error(401, "Incorrect API key.", "invalid_api_key")
+    words = ("inspect", "eval", "openrca_inspect/bank", *flags(generated), "--max-samples", "1")
+    advice = command(*words, check=False).stdout.splitlines()[-1]
+    model_server.script = lambda request: "An answer."
+    command(*shlex.split(advice.partition(": ")[2]))
+    assert (logs()[-1].status, logs()[-1].results.completed_samples) == ("success", 4)
 
 
 def test_so_does_any_error_that_keeps_coming(generated):

@@ -62,14 +62,15 @@ def test_light_samples_share_a_machine_that_is_smaller_than_one_limit(data, mach
     assert (log.status, most_at_once(spans_of(log.samples))) == ("success", 3)
 
 
-def test_what_another_program_holds_is_counted(generated, machine_of, image):
-    machine = machine_of("1400M")
+def test_what_another_program_holds_is_counted(data, machine_of, image):
+    enlarge_traces(data, 125 * 10**6)
+    machine = machine_of("1800M")
     hog = "held = b'x' * 900_000_000; print(flush=True); input()"
     words = ["docker", "run", "--rm", "-i", "--network=none", f"--cgroup-parent=/{machine.name}"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([*words, "--entrypoint=python3", image, "-c", hog], **pipes) as other:
         other.stdout.readline()
-        task = move_into(bank_of(generated, num_examples=2), machine)
+        task = move_into(bank_of(data, num_examples=2), machine)
         log = run(task, scripted(WAIT))
         other.communicate(b"\n")
     assert (other.returncode, log.status, most_at_once(spans_of(log.samples))) == (0, "success", 1)

@@ -11,7 +11,7 @@ from inspect_ai.util import Limit, sample_limits
 from openrca_inspect.agents.served.histories import estimated_tokens
 from openrca_inspect.sample_store import ForcedBy
 
-# Tables take more tokens than the same bytes of prose.
+# Tables take more tokens than the same bytes of prose, so new text may cost more than the old.
 _GROWTH_MARGIN = 1.5
 _LEAST_ANSWER_SECONDS = 5
 _AMPLE_ANSWER_SECONDS = 60
@@ -25,7 +25,7 @@ class _Spending:
         self._limit = limit
         self._first = self._latest = limit.usage
         self._steps = 0
-        self.largest_step = 0.0
+        self.largest_step = self.largest_reply = 0.0
 
     @property
     def left(self) -> float:
@@ -34,6 +34,9 @@ class _Spending:
     @property
     def mean_step(self) -> float:
         return (self._latest - self._first) / max(1, self._steps)
+
+    def note_reply(self) -> None:
+        self.largest_reply = max(self.largest_reply, self._limit.usage - self._latest)
 
     def end_step(self) -> None:
         self.largest_step = max(self.largest_step, self._limit.usage - self._latest)
@@ -62,6 +65,9 @@ class Allowance:
         self._deadline: anyio.CancelScope | None = None
 
     def note_reply(self, output: ModelOutput) -> None:
+        """A step's first reply. rca_agent's executor makes further calls in the same step."""
+        self._tokens.note_reply()
+        self._cost.note_reply()
         self._slowest_reply = max(self._slowest_reply, output.time or 0)
         self._move_deadline()
 
@@ -86,23 +92,22 @@ class Allowance:
 
     def affordable_size(self, size: int) -> int:
         """How much of a request of this size the limits on tokens and cost still pay for."""
+        with_margin = size + int((_GROWTH_MARGIN - 1) * max(0, size - self._largest_size))
         share = 1.0
         for left, price in (
-            (self._tokens.left, self._price(self._tokens, size)),
-            (self._cost.left, self._answer_cost(size)),
+            (self._tokens.left, self._reply_price(self._tokens, with_margin)),
+            (self._cost.left, self._answer_cost(with_margin)),
         ):
             if price > left:
                 share = min(share, _SAFE_SHARE * left / price)
         return int(share * size)
 
     def _nearest_limit(self) -> ForcedBy | None:
-        size = self._size
-        later_size = size + self._largest_growth
-        if self._tokens.left < self._price(self._tokens, size) + self._price(
-            self._tokens, later_size
-        ):
+        later_size = self._size + self._largest_growth
+        answer_tokens = self._reply_price(self._tokens, later_size)
+        if self._tokens.left < self._step_price(self._tokens) + answer_tokens:
             return "tokens"
-        if self._cost.left < self._price(self._cost, size) + self._answer_cost(later_size):
+        if self._cost.left < self._step_price(self._cost) + self._answer_cost(later_size):
             return "cost"
         if self._time.left < self._time.mean_step + self._answer_seconds(self._limits.time):
             return "time"
@@ -117,9 +122,13 @@ class Allowance:
             return "messages"
         return None
 
-    def _price(self, spending: _Spending, size: int) -> float:
-        growth = max(0, size / self._largest_size - 1)
-        return spending.largest_step * (1 + _GROWTH_MARGIN * growth)
+    def _reply_price(self, spending: _Spending, size: int) -> float:
+        return spending.largest_reply * max(1, size / self._largest_size)
+
+    def _step_price(self, spending: _Spending) -> float:
+        rise = self._reply_price(spending, self._size) - spending.largest_reply
+        calls = max(1, self._turns.largest_step)
+        return spending.largest_step + calls * rise
 
     def _answer_cost(self, size: int) -> float:
         """Turning the tools off can void a provider's cache of the prompt."""
@@ -128,7 +137,7 @@ class Allowance:
         if info and info.cost:
             per_million = max(info.cost.input, info.cost.input_cache_write)
             uncached = _GROWTH_MARGIN * size * per_million / 1e6
-        return max(uncached, self._price(self._cost, size))
+        return max(uncached, self._reply_price(self._cost, size))
 
     def _answer_seconds(self, limit: Limit) -> float:
         whole = limit.limit or 0

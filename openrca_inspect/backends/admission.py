@@ -23,7 +23,7 @@ _IDLE_BYTES = 300 * 2**20
 # pandas peaks at about this many times the size of a CSV file that it reads whole.
 _READ_FACTOR = 2.4
 # Until the first kernel reports.
-_ASSUMED_CAPACITY = 2 * 2**30
+_ASSUMED_CAPACITY = 2**30
 _USABLE_SHARE = 0.95
 _READING_SECONDS = 60
 _SAMPLES_REMEMBERED = 20

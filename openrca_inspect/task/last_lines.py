@@ -33,7 +33,7 @@ async def last_lines(log: EvalLog) -> list[str]:
     if log.results:
         lines[0] += f" The metrics above are of the other {scored}."
     lines += _causes(errors)
-    if log.error:
+    if log.error and not any(log.error.message in message for message in errors.values()):
         lines.append(f"  The run stopped: {_plain(log.error.message)}")
     if log.eval.eval_set_id:
         lines.append("To retry only those, run the same eval-set command again.")

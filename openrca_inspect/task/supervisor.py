@@ -15,6 +15,7 @@ from inspect_ai.dataset import Sample
 from inspect_ai.event import LoggerEvent, SpanEndEvent
 from inspect_ai.log import EvalError, EvalSpec, Transcript, transcript
 from inspect_ai.scorer import SampleScore
+from inspect_ai.util import EarlyStop
 from pydantic import JsonValue
 
 from openrca_inspect.attempts import ATTEMPT, Attempt, Reach
@@ -40,8 +41,9 @@ class _Try:
     """Its transcript, until its sandbox is up or has failed."""
     place: Place | None = None
     has_ended: bool = False
-    suspect_error: str = ""
-    """Its error, if that may hit every other sample too."""
+    error: str = ""
+    is_suspect: bool = False
+    """Whether its error may hit every other sample too."""
 
     def check_ended(self) -> bool:
         """Inspect tells no hook of a sandbox that failed to start, if it will try again."""
@@ -54,10 +56,12 @@ class _Try:
     def end_if_starting(self) -> None:
         if self.starting:
             said = [event for event in self.starting.events if isinstance(event, LoggerEvent)]
-            self.end(said[-1].message.message if said else "The sandbox did not start.")
+            error = said[-1].message.message if said else "The sandbox did not start."
+            self.end(error, is_suspect=True)
 
-    def end(self, suspect_error: str = "") -> None:
-        self.suspect_error = suspect_error
+    def end(self, error: str = "", is_suspect: bool = False) -> None:
+        self.error = error
+        self.is_suspect = is_suspect
         self.starting = None
         self.has_ended = True
 
@@ -74,22 +78,22 @@ class _Evaluation:
     """The latest try at each sample that has begun and has no score yet."""
     first_tries: deque[_Try] = field(default_factory=lambda: deque(maxlen=_FIRST_TRIES_KEPT))
     kills: Counter[_SampleKey] = field(default_factory=Counter)
-    fatal_error: str = ""
+    stop_reason: str = ""
 
-    def raise_if_hopeless(self) -> None:
-        if self.spec.config.fail_on_error is False:
-            return
-        if self.fatal_error:
-            raise OpenRCAError(self.fatal_error)
+    def stop(self, reason: str) -> None:
+        if self.spec.config.fail_on_error is not False:
+            self.stop_reason = self.stop_reason or reason
+
+    def check_stopped(self) -> bool:
         in_a_row = 0
         for first_try in self.first_tries:
-            has_failed = first_try.check_ended() and first_try.suspect_error
-            in_a_row = in_a_row + 1 if has_failed else 0
+            in_a_row = in_a_row + 1 if first_try.check_ended() and first_try.is_suspect else 0
             if in_a_row == ERRORS_IN_A_ROW:
-                raise OpenRCAError(
+                self.stop(
                     f"{ERRORS_IN_A_ROW} samples in a row had an error. To go on regardless, pass "
-                    f"--no-fail-on-error. The last error was: {first_try.suspect_error}"
+                    f"--no-fail-on-error. The last error was: {first_try.error}"
                 )
+        return bool(self.stop_reason)
 
 
 _GATES: dict[tuple[str, str], Gate] = {}
@@ -98,7 +102,7 @@ _TRY: ContextVar[_Try | None] = ContextVar("openrca_try", default=None)
 
 
 class Supervisor:
-    """An `EarlyStopping` that skips no sample. It keeps no state, since models can share a task."""
+    """An `EarlyStopping`. It keeps no state of its own, since several models can share a task."""
 
     def __init__(self, backend: Backend, largest_files: Mapping[tuple[str, int], int]) -> None:
         """`largest_files` has the bytes of each case's largest file, by its system and row."""
@@ -115,26 +119,34 @@ class Supervisor:
         _EVALUATION.set(_Evaluation(task, gate, Habits(settings.memory_bytes), whole_reads))
         return "openrca_supervisor"
 
-    async def schedule_sample(self, id: str | int, epoch: int) -> None:
+    async def schedule_sample(self, id: str | int, epoch: int) -> EarlyStop | None:
         evaluation = _EVALUATION.get()
         this = _Try((id, epoch), Attempt(), transcript())
         earlier = evaluation.unscored.get(this.key)
         if earlier:
             earlier.end_if_starting()
-            this.attempt.inherit(earlier.attempt)
         evaluation.unscored[this.key] = this
 
-        evaluation.raise_if_hopeless()
-        if self._backend.shares_memory:
+        if self._backend.shares_memory and not evaluation.check_stopped():
             this.place = self._place(evaluation, this)
             await evaluation.gate.enter(this.place)
-            evaluation.raise_if_hopeless()
 
-        if not earlier:
+        is_stopped = evaluation.check_stopped()
+        if earlier is None and is_stopped:
+            this.end()
+            evaluation.gate.admit_waiting()
+            return EarlyStop(id=id, epoch=epoch, reason=evaluation.stop_reason)
+        if earlier is None:
             evaluation.first_tries.append(this)
+        elif earlier.error and (is_stopped or earlier.attempt.reach is Reach.CASE):
+            # Inspect logs a sample only after its last retry, so those are ended at once.
+            this.attempt.reach = earlier.attempt.reach
+            this.attempt.error = earlier.attempt.error or OpenRCAError(earlier.error)
+
         _TRY.set(this)
         ATTEMPT.set(this.attempt)
         PLACE.set(this.place)
+        return None
 
     async def complete_sample(
         self, id: str | int, epoch: int, scores: dict[str, SampleScore]
@@ -142,7 +154,11 @@ class Supervisor:
         _EVALUATION.get().unscored.pop((id, epoch), None)
 
     async def complete_task(self) -> dict[str, JsonValue]:
-        return {"killed_by_machine": _EVALUATION.get().kills.total()}
+        evaluation = _EVALUATION.get()
+        # Only now, so that the samples that met the error are in the log.
+        if evaluation.stop_reason:
+            raise OpenRCAError(evaluation.stop_reason)
+        return {"killed_by_machine": evaluation.kills.total()}
 
     def _whole_read_bytes(self, sample: Sample) -> int:
         metadata = sample.metadata or {}
@@ -184,7 +200,7 @@ def end_try(error: EvalError | None) -> None:
     evaluation = _EVALUATION.get()
     reach = this.attempt.reach if error else None
     if reach is Reach.RUN:
-        evaluation.fatal_error = evaluation.fatal_error or str(this.attempt.error)
+        evaluation.stop(str(this.attempt.error))
     if reach is Reach.MACHINE:
         evaluation.kills[this.key] += 1
     was_crowded_out = reach is Reach.MACHINE and len(evaluation.gate.running) > 1
@@ -193,10 +209,10 @@ def end_try(error: EvalError | None) -> None:
     # Any other error cut the sample short, so its peak says little.
     if this.place and (error is None or reach is Reach.MACHINE):
         evaluation.habits.learn(this.place)
-    if error is None or reach is Reach.DAY or was_crowded_out:
-        this.end()
+    if error:
+        this.end(error.message, is_suspect=reach is not Reach.DAY and not was_crowded_out)
     else:
-        this.end(error.message)
+        this.end()
     evaluation.gate.admit_waiting()
 
 
