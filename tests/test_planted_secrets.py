@@ -28,6 +28,7 @@ ECHO = f"Not {ARGUMENT}, {VARIABLE} or {QUERY}, says /srv/{FOLDER}/app.py ({FOLD
 AS_ANSWER = json.dumps({"root cause component": ARGUMENT, "root cause reason": FOLDER})
 FAULTS = {
     "unauthorised": Raw(401, {"error": {"type": "authentication_error", "message": ECHO}}),
+    "forbidden": Raw(403, {"error": {"type": "permission_error", "message": ECHO}}),
     "broken": Raw(500, {"error": {"type": "api_error", "message": ECHO}}),
     "refused": refusal(ECHO),
     "too long": refusal(f"The prompt is too long. {ECHO}", code="context_length_exceeded"),
@@ -125,6 +126,7 @@ def test_no_output_holds_what_a_server_s_errors_say(generated, model_server, nam
     text = every_output()
     assert_nothing_planted(text)
     assert "The API key was refused." in text
+    assert "The server answered with HTTP 403." in everything_from("logs")
     assert "The model's server refused the request." in text
 
     def rows(folder):
@@ -145,6 +147,18 @@ def test_a_filter_s_error_is_no_answer_and_is_not_passed_on(generated, model_ser
     task = bank(data_dir=str(generated), sandbox="local", num_examples=1)
     log = run(task, client(CLIENTS[1], model_server), solver=rca_agent(max_steps=1))
     assert log.samples[0].scores["openrca_score"].metadata["outcome"] == "refusal"
+    assert_nothing_planted(every_output())
+
+
+@pytest.mark.usefixtures("instant_kernel")
+@pytest.mark.parametrize("fault", ["broken", "too long", "too long for vLLM"])
+def test_an_error_that_a_sample_got_over_is_not_shared(generated, model_server, fault):
+    answer = next(iter(answer_key(generated, "Bank").values()))
+    replies = iter([py("6 * 7"), FAULTS[fault]])
+    model_server.script = lambda request: next(replies, answer)
+    task = bank(data_dir=str(generated), sandbox="local", num_examples=1)
+    log = run(task, client(CLIENTS[0], model_server), max_retries=0, retry_on_error=1)
+    assert log.samples[0].scores["openrca_score"].value["strict"] == 1
     assert_nothing_planted(every_output())
 
 

@@ -7,6 +7,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from inspect_ai.log import read_eval_log
 from inspect_ai.model import GenerateConfig, ModelConfig
 
 from openrca_inspect import bank
@@ -62,6 +63,15 @@ def test_reports_and_exports_hold_no_secret_and_no_path(log, generated, tmp_path
         assert private not in text
     assert "401 for" not in text
     assert "/final + mine" in text
+
+
+def test_a_bundle_keeps_a_component_whose_name_sounds_like_a_secret(log):
+    names = {"auth": "bilox", "token-service": "rumex-service"}
+    log.eval.metadata["openrca"]["disguises"] = {"Market": {"names": names, "weeks": -70}}
+    save(log, "disguised")
+    openrca("report", "logs", "--bundle", "site")
+    shared = read_eval_log("site/viewer/logs/disguised.eval", header_only=True)
+    assert shared.eval.metadata["openrca"]["disguises"]["Market"]["names"] == names
 
 
 @pytest.mark.parametrize(

@@ -131,36 +131,45 @@ class SharedFields:
             return dict.fromkeys(names.split(), redactor.setting)
 
         def roles(given: Json) -> Json:
-            role = settings("config args base_url") | {"model": redactor.model}
+            role: dict[str, Shape] = settings("config args base_url") | {"model": redactor.model}
             return {name: pick(models, role) for name, models in given.items()}
+
+        def metadata(given: Json) -> Json:
+            shown: Json = redactor.setting(given)
+            # Their keys are the names of components and columns, such as auth, and no secrets.
+            for key in given.get("openrca", {}).keys() & {"description", "disguises"}:
+                shown["openrca"][key] = given["openrca"][key]
+            return shown
 
         usage = _whole("role_usage") | {"model_usage": by_model}
         # What the user typed tells the runs of a report apart, so it stays, less its secrets.
-        spec = {
+        spec: Shape = {
             **_whole("eval_set_id eval_id run_id created task_id task_version packages viewer"),
             **settings("task task_display_name task_registry_name task_args task_args_passed"),
-            **settings("solver solver_args solver_args_passed tags metadata"),
+            **settings("solver solver_args solver_args_passed tags"),
             **settings("model_generate_config model_base_url model_args"),
             **settings("scorers metrics headline_metric"),
+            "metadata": metadata,
             "dataset": _whole("name samples sample_ids shuffled"),
             "sandbox": _whole("type"),
             "model": redactor.model,
             "model_roles": roles,
             "config": _RUN_CONFIG,
         }
-        results = _whole("total_samples completed_samples logged_samples headline") | {
+        results: Shape = _whole("total_samples completed_samples logged_samples headline") | {
             "scores": _whole("name scorer reducer scored_samples unscored_samples metrics")
         }
         self.header: Shape = {
             **_whole("version status invalidated total_samples"),
-            **settings("tags metadata"),
+            **settings("tags"),
+            "metadata": metadata,
             "eval": spec,
             "plan": settings("name config") | {"steps": settings("solver params params_passed")},
             "results": results,
             "stats": _whole("started_at completed_at") | usage,
             "error": _error,
         }
-        progress = {
+        progress: dict[str, Shape] = {
             **_CASE,
             **usage,
             **_whole("uuid started_at completed_at total_time working_time turn_count"),

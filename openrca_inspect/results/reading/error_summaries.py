@@ -41,6 +41,9 @@ def summarise_error(message: str) -> str:
     for interruption in INTERRUPTED:
         if message.startswith(interruption):
             return f"{interruption})"
+    if message.startswith("ModelGenerateError("):
+        # Inspect puts the whole request before the cause.
+        message = message.partition(r"\n}\n\n")[2] or message
     start = message[:_START_LENGTH]
     parts = []
     if named := _CLASS.match(start):
