@@ -1,12 +1,12 @@
 """One incident of a user's own, in a folder that is named after its answer."""
 
-import os
 import tomllib
 from pathlib import Path
 
 import pytest
 
 from openrca_inspect import custom, detector
+from openrca_inspect.data.source import DATASET, REVISION, open_source
 from tests.results_support import openrca, read_csv
 from tests.support import py, results, run, score_of, scripted, sh
 
@@ -88,10 +88,9 @@ def test_the_model_sees_no_name_that_the_description_does_not_give(make, argumen
 def linked_files():
     task = custom(data_dir=str(FOLDER), sandbox="local")
     assert task.dataset[0].id == "system-000"
-    root = Path(os.environ["XDG_CACHE_HOME"], "openrca-inspect/linked")
-    newest = max(root.iterdir(), key=lambda path: path.stat().st_mtime_ns)
-    assert newest.stat().st_mode & 0o077 == 0
-    return {path.name: path for path in newest.rglob("*") if path.is_file()}
+    links = open_source(FOLDER.resolve(), [], DATASET, REVISION).derived_folder("linked")
+    assert links.stat().st_mode & 0o077 == 0
+    return {path.name: path for path in links.rglob("*") if path.is_file()}
 
 
 @pytest.mark.parametrize("can_link", [True, False])

@@ -141,7 +141,7 @@ class SharedFields:
                 shown["openrca"][key] = given["openrca"][key]
             return shown
 
-        usage = _whole("role_usage") | {"model_usage": by_model}
+        usage: dict[str, Shape] = _whole("role_usage") | {"model_usage": by_model}
         # What the user typed tells the runs of a report apart, so it stays, less its secrets.
         spec: Shape = {
             **_whole("eval_set_id eval_id run_id created task_id task_version packages viewer"),
