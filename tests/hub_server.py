@@ -66,15 +66,17 @@ class Hub(ThreadingHTTPServer):
     def table_downloads(self):
         return {path: count for path, count in self.downloads.items() if "/telemetry/" in path}
 
+    def body(self, path):
+        return (self.root / path).read_bytes()
+
     def entry(self, path):
-        body = (self.root / path).read_bytes()
+        body = self.body(path)
         size = self.sizes.get(path, len(body))
-        oid = hashlib.sha1(b"blob %d\0" % len(body) + body).hexdigest()
-        entry = {"type": "file", "path": path, "size": size, "oid": oid}
-        if size >= LFS_FROM_BYTES:
-            sha256 = hashlib.sha256(body).hexdigest()
-            entry |= {"oid": "0" * 40, "lfs": {"oid": sha256, "size": size, "pointerSize": 130}}
-        return entry
+        entry = {"type": "file", "path": path, "size": size}
+        if size < LFS_FROM_BYTES:
+            return entry | {"oid": hashlib.sha1(b"blob %d\0" % len(body) + body).hexdigest()}
+        sha256 = hashlib.sha256(body).hexdigest()
+        return entry | {"oid": "0" * 40, "lfs": {"oid": sha256, "size": size, "pointerSize": 130}}
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -146,7 +148,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _send_body(self, path, headers):
         hub = self.server
-        status, body = 200, (hub.root / path).read_bytes()
+        status, body = 200, hub.body(path)
         if self.command == "HEAD":
             return self._reply(status, headers, body)
         hub.downloads[path] += 1
