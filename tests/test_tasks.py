@@ -104,7 +104,7 @@ def test_a_misspelt_argument_is_refused_in_python_and_warned_of_by_inspect(local
     monkeypatch.setattr("logging.Logger.warning", lambda _, text: warnings.append(text))
     log = run("openrca_inspect/market", task_args=given, limit=1)
     assert "param 'max_turn' not used by task 'openrca_inspect/market'" in warnings
-    assert (log.eval.task_args["max_turns"], log.eval.task_version) == (30, 2)
+    assert (log.eval.task_args["max_turns"], log.eval.task_version) == (30, 3)
     # An eval-set's identity depends on this order.
     assert list(log.eval.task_args_passed) == [
         *("cloudbed", "data_dir", "telemetry", "sandbox", "toolkit")
