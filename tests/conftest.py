@@ -52,10 +52,6 @@ def pytest_collection_finish():
     gc.freeze()
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "minio: needs minio on PATH")
-
-
 def pytest_runtest_setup(item):
     give_up = pytest.fail if os.environ.get("CI") else pytest.skip
     if item.get_closest_marker("docker") and not _has_docker():
