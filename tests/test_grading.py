@@ -247,6 +247,13 @@ def test_outcome(answer, why):
     assert outcome(*(grade(answer, points(FIRST), tolerant) for tolerant in (False, True))) == why
 
 
+def test_format_is_not_blamed_for_an_answer_that_is_wrong_anyway():
+    answer = fenced(FIRST | {"reason": "another reason"}).replace('"', "'")
+    official, tolerant = (grade(answer, points(FIRST), tolerant) for tolerant in (False, True))
+    assert official.score < tolerant.score < 1
+    assert outcome(official, tolerant) == "wrong"
+
+
 def test_python_has_no_white_space_that_the_official_reading_misses():
     assert not any(chr(code).isspace() for code in range(LAST_SPACE + 1, 0x110000))
 

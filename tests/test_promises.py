@@ -157,7 +157,8 @@ def test_commands_take_the_same_flags_with_the_same_defaults():
         for flag, then in flags.items():
             now = commands[words][flag]
             assert not now["choices"] or set(then["choices"]) <= set(now["choices"]), (words, flag)
-            for fact in ("default", "takes_a_value", "takes_many"):
+            assert now["takes_many"] or not then["takes_many"], (words, flag)
+            for fact in ("default", "takes_a_value"):
                 assert now[fact] == then[fact], (words, flag, fact)
 
 
@@ -202,6 +203,8 @@ def test_logs_give_the_same_report():
     report = "report runs/finished.eval runs/custom.eval"
     then = json.loads(written("report.json"))
     del then["package_version"]
+    # Version 2 leaves sample errors out of the scores. These logs have none.
+    then["schema_version"] = 2
     assert_holds(json.loads(openrca(f"{report} --format json --html page.html")), then)
     assert_holds(rows(openrca(f"{report} --format csv")), rows(written("report.csv")))
     assert "telecom-002" in Path("page.html").read_text("utf-8")

@@ -5,7 +5,7 @@ from inspect_ai import task_with
 from openrca_inspect import bank
 from openrca_inspect.results.reading.log_files import finished_samples, read_header
 from openrca_inspect.results.reading.replays import read_replay
-from tests.results_support import without_sandbox
+from tests.results_support import openrca, report_of, without_sandbox
 from tests.support import run, scripted
 
 
@@ -31,3 +31,33 @@ def test_a_replayed_sample_is_a_copy_that_used_what_the_first_one_did(
     assert [one.is_copy for one in second] == [True, True, False]
     assert first[0].usage["mockllm/model"].total_tokens > 0
     assert [one.usage for one in second[:2]] == [one.usage for one in first]
+
+
+def test_a_replay_is_no_new_attempt(generated, tmp_path, monkeypatch):
+    monkeypatch.setenv("INSPECT_CACHE_DIR", str(tmp_path / "cache"))
+    model = scripted("No idea.")
+    run_with_cache(generated, model, limit=2, epochs=2)
+    second = run_with_cache(generated, model, limit=2, epochs=3)
+    price = "--price", "input=10000,output=0"
+
+    made = report_of("logs", *price)
+    (row,) = made["runs"]
+    assert (row["overall"]["attempts"], row["usage"]["total_cost_usd"]) == (6, 6)
+    assert "replayed" not in {mark["code"] for mark in row["marks"]}
+    assert made["notes"][0].endswith("cache and counted already: 4 samples.")
+    chat = openrca("export", "logs", "--format", "chat", "-o", "-")
+    assert len(chat.stdout.splitlines()) == 6
+
+    # Without the first log, the replays are all there is of its attempts.
+    (row,) = report_of(second.location, *price)["runs"]
+    assert (row["overall"]["attempts"], row["usage"]["total_cost_usd"]) == (6, 6)
+
+
+def test_a_checkpoint_that_got_another_s_answers_is_marked(generated, tmp_path, monkeypatch):
+    monkeypatch.setenv("INSPECT_CACHE_DIR", str(tmp_path / "cache"))
+    model = scripted("No idea.")
+    for step in (1, 2):
+        run_with_cache(generated, model, limit=2, metadata={"step": step})
+    _, second = report_of("logs")["runs"]
+    (mark,) = (mark for mark in second["marks"] if mark["code"] == "replayed")
+    assert "replayed 2 answers of mockllm/model (step=1)" in mark["text"]

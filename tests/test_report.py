@@ -69,14 +69,21 @@ def test_only_the_whole_real_benchmark_stands_beside_published_results(reference
         made = report_of(*files, "--data-dir", "data")
         return marks(made["runs"][0]), made["published"]
 
-    assert outcome(*archive(reference)[:3]) == ({"partial"}, [])
+    assert outcome(archive(reference)[0]) == outcome(*archive(reference)[:3]) == (set(), [])
+    bank_rows = read_csv(archive(reference)[0])
+    gapped = [write_csv("agent-Bank.csv", bank_rows[1:]), "--allow-missing"]
+    gapped += [shutil.copy(path, ".") for path in archive(reference)[1:]]
+    assert outcome(*gapped) == ({"missing"}, [])
+    made = report_of(*gapped, *archive(reference), "--data-dir", "data")
+    assert [row["whole_benchmark"] for row in made["runs"]] == [True, False]
+    assert made["notes"][-1].startswith("Not ranked beside published results")
     Path("data/generated.json").touch()
     assert outcome(*archive(reference)) == ({"generated"}, [])
     Path("data/generated.json").unlink()
     for path in Path("data/Bank").iterdir():
         path.chmod(0o644)
         path.write_bytes(path.read_bytes().replace(b"Mysql02", b"Mysql01"))
-    assert outcome(*archive(reference)) == ({"other_labels"}, [])
+    assert outcome(*archive(reference)) == outcome(archive(reference)[0]) == ({"other_labels"}, [])
 
 
 def test_a_log_with_an_error(original):
@@ -85,21 +92,23 @@ def test_a_log_with_an_error(original):
     assert marks(row) == {"generated", "errors"}
     lost = {"correct": 4, "wrong": 1, "format": 1, "context_overflow": 1, "error": 1}
     assert {name: count for name, count in row["outcomes"].items() if count} == lost
-    assert row["overall"]["strict"]["value"] == 4 / 8
+    assert row["overall"]["strict"]["value"] == metrics_of(original)["strict"]["accuracy"] == 0.5
     assert row["overall"]["tolerant_strict"]["value"] == 5 / 8
-    assert row["strict_of_scored"] == metrics_of(original)["strict"]["accuracy"]
+    assert row["possible_strict"] == {"low": 4 / 8, "high": 5 / 8, "unscored": 1}
     assert row["epochs"] == {
         "count": 2,
-        "strict": [0.75, 0.25],
-        "strict_sd": pytest.approx(0.5 / 2**0.5),
-        "pass_at_k": {"1": 0.5, "2": 0.75},
+        "fewest_scored": 1,
+        "most_scored": 2,
+        "strict": [3 / 4, 1 / 3],
+        "strict_sd": pytest.approx((3 / 4 - 1 / 3) / 2**0.5),
+        "pass_at_k": {"1": 0.5, "2": 1},
     }
     usage = row["usage"]
     assert (usage["mean_input_tokens"], usage["mean_output_tokens"]) == (100, 10)
     assert (usage["mean_turns"], usage["total_cost_usd"]) == (1, None)
 
 
-def test_an_error_stays_in_the_denominator_and_out_of_comparisons(log):
+def test_an_error_is_in_no_figure_but_the_possible_range(log):
     log.samples = [sample for sample in log.samples if sample.epoch == 1]
     log.eval.config.epochs = 1
     save(log, "whole")
@@ -107,12 +116,49 @@ def test_an_error_stays_in_the_denominator_and_out_of_comparisons(log):
     log.samples[0].error = next(s.error for s in read_eval_log(log.location).samples if s.error)
     save(log, "faulty")
     made = report_of("logs")
-    assert [row["overall"]["strict"]["value"] for row in made["runs"]] == [3 / 4, 2 / 4]
+    assert [row["overall"]["strict"]["value"] for row in made["runs"]] == [3 / 4, 2 / 3]
+    faulty = made["runs"][1]
+    assert faulty["possible_strict"] == {"low": 2 / 4, "high": 3 / 4, "unscored": 1}
+    assert faulty["by_system"]["Bank"] == faulty["overall"]
+    asked = sum(len(parse_criteria(sample.target)) for sample in log.samples[1:])
+    assert sum(element["criteria"] for element in faulty["by_element"].values()) == asked
+    assert "50.0 to 75.0" in openrca("report", "logs").stdout
     assert made["runs"][1]["strict_of_scored"] == pytest.approx(2 / 3)
     (pair,) = made["comparisons"]
     difference = pair["difference"]
     assert (difference["cases"], difference["strict"]["value"]) == (3, 0)
     assert difference["within_noise"]
+
+
+def test_a_run_of_nothing_but_errors_has_no_row(log):
+    save(log, "sound")
+    log.eval.model = "other/model"
+    error = log.samples[-1].error
+    for sample in log.samples:
+        sample.error, sample.scores = error, None
+    save(log, "down")
+    made = report_of("logs")
+    assert [row["name"] for row in made["runs"]] == ["mockllm/model"]
+    assert made["notes"][0].startswith("Left out, as no attempt has a score: other/model.")
+    assert "inspect eval-retry" in refusal("report", "logs/down.eval")
+
+
+def test_an_older_log_s_format_is_kept_only_where_the_tolerant_reading_is_wholly_right(log):
+    score = log.samples[3].scores["openrca_score"]
+    assert score.metadata["outcome"] == "wrong"
+    score.metadata["outcome"], score.value["tolerant_score"] = "format", 0.5
+    save(log, "a")
+    outcomes = report_of("logs")["runs"][0]["outcomes"]
+    assert (outcomes["format"], outcomes["wrong"]) == (1, 1)
+
+
+def test_the_text_is_short_unless_every_table_is_asked_for(original):
+    def titles(*flags):
+        lines = openrca("report", original.location, *flags).stdout.splitlines()
+        return [line.partition(" (")[0] for line in lines if line.endswith("(generated data)")]
+
+    assert titles() == ["Leaderboard", "Largest causes of loss", "Notes"]
+    assert {*titles(), "Against guessing", "Use per attempt"} < set(titles("--full"))
 
 
 def test_a_run_that_was_started_again_is_not_pulled_down_by_its_first_try(log):
@@ -144,7 +190,7 @@ def test_a_reply_that_was_cut_off_has_its_own_place_and_reasoning_is_no_predicti
     text = openrca("report", "logs", "--format", "markdown", "--html", "page.html").stdout
     assert "| Limit | Cut off | Sample error |" in text
     assert "Cut off: the length limit" in text
-    assert 'title="Cut off: 1"' in Path("page.html").read_text("utf-8")
+    assert 'title="Cut off: 1 attempt"' in Path("page.html").read_text("utf-8")
     openrca("export", log.location)
     assert read_csv("predictions/Bank.csv")[1]["prediction"] == key[second].strip()
 
@@ -203,7 +249,7 @@ def test_a_sample_that_another_task_took_over_counts_once(log):
     save(log, "a")
     log.eval.task_id = "b"
     save(log, "b", anew=False)
-    assert report_of("logs")["runs"][0]["overall"]["attempts"] == 8
+    assert report_of("logs")["runs"][0]["overall"]["attempts"] == 7
 
 
 @pytest.mark.parametrize(("source", "key"), [("generated", "data_dir"), ("hub", "commit")])
@@ -287,6 +333,7 @@ def test_samples_that_were_running_at_ctrl_c_are_unfinished(generated):
     assert [bool(sample.error) for sample in logs()[0].samples] == [False, False, True, True]
     (row,) = report_of("logs")["runs"]
     assert (row["overall"]["strict"]["value"], row["unfinished"]) == (1, 2)
+    assert row["possible_strict"] == {"low": 0.5, "high": 1, "unscored": 2}
     assert marks(row) == {"generated", "partial", "unfinished"}
     assert "sample error" not in openrca("export", "logs").stderr
 
@@ -403,6 +450,10 @@ CHANGES = {
     "executor=a/b": lambda log: setattr(
         log.eval, "model_roles", {"executor": ModelConfig(model="a/b")}
     ),
+    "step=100": lambda log: log.eval.metadata.update(step=100),
+    "tags=a,b": lambda log: log.eval.tags.extend("ba"),
+    "base_url=gpu:8001": lambda log: setattr(log.eval, "model_base_url", "http://gpu:8001/v1/"),
+    "headers=…": lambda log: setattr(log.eval, "model_args", {"default_headers": {"lora": "a"}}),
     "data=openrca": lambda log: recorded(log)["data"].update(source="folder"),
     "#2": lambda log: recorded(log)["data"]["questions_sha256"].update(Bank="0"),
 }
@@ -417,7 +468,7 @@ def test_what_can_change_a_score_makes_another_row(log, shown):
     assert sorted(shown in row["name"] for row in made["runs"]) == [False, True]
     found = set().union(*map(marks, made["runs"]))
     is_protocol = shown.startswith(
-        ("max_turns", "new_rule", "base", "token_limit", "task", "first")
+        ("max_turns", "new_rule", "base_image", "token_limit", "task", "first")
     )
     assert ("other_protocol" in found) == is_protocol
     assert ("mixed_versions" in found) == shown.startswith("first")
@@ -481,6 +532,16 @@ def test_cost_is_given_only_when_it_is_whole(log):
     assert report_of("logs")["runs"][0]["usage"]["total_cost_usd"] is None
 
 
+def test_a_price_can_be_given_for_a_model_that_inspect_does_not_know(original):
+    usage = report_of(original.location, "--price", "input=2000,output=8000")["runs"][0]["usage"]
+    assert usage["mean_cost_usd"] == pytest.approx(100 * 0.002 + 10 * 0.008)
+    Path("prices.yaml").write_text("mockllm/model: {input: 2000, output: 8000}", "utf-8")
+    assert (
+        "$1.96" in openrca("report", original.location, "--model-cost-config", "prices.yaml").stdout
+    )
+    assert "an output price" in refusal("report", original.location, "--price", "input=2")
+
+
 def test_logs_that_cannot_be_reported(log):
     Path("logs").mkdir()
     assert "holds no Inspect log" in refusal("report", "logs")
@@ -507,10 +568,10 @@ def test_each_format_keeps_names_as_text_and_secrets_out(log):
     forms = ("text", "markdown", "csv", "json")
     out = {form: openrca("report", "logs", "--format", form).stdout for form in forms}
     assert "=cmd|[b]x [0m<i>" in out["text"]
-    assert r"| =cmd\|\[b\]x \[0m\<i\> | 4 x2 | 50.00% |" in out["markdown"]
+    assert r"| =cmd\|\[b\]x \[0m\<i\> | 4 x1-2 | 50.00% |" in out["markdown"]
     (row,) = csv.DictReader(io.StringIO(out["csv"]))
     assert row["name"].startswith("'=cmd")
-    assert (row["strict"], row["outcome_error"], row["pass_at_2"]) == ("0.5", "1", "0.75")
+    assert (row["strict"], row["outcome_error"], row["pass_at_2"]) == ("0.5", "1", "1.0")
     assert "hunter2" not in "".join(out.values())
 
 
@@ -518,6 +579,7 @@ def test_the_manual_names_every_key(original):
     pages = (Path(__file__).parents[1] / "docs" / name for name in ("results.md", "why.md"))
     manual = "".join(page.read_text("utf-8") for page in pages)
     open_ended = {"settings", "protocol", "by_system", "by_difficulty", "by_element", "pass_at_k"}
+    open_ended.add("labels")
 
     def keys(value):
         if isinstance(value, list):

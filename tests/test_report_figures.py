@@ -80,9 +80,40 @@ def test_guessing_is_compared_on_the_cases_that_were_scored():
     for case in others.cases[4:]:
         run.add(unscored(case, "error", "The provider is down."))
     (board,), (row,) = (table_of(name, run).rows for name in ("leaderboard", "floor"))
-    assert (board[1], board[2], board[8]) == ("8", "25.00%", "50.00%")
+    assert (board[1], board[2], board[4], board[9]) == ("4", "50.00%", "25.0 to 75.0", row[3])
     assert (row[1], row[2], row[4]) == ("4", "50.00%", "0.00%")
     assert float(row[6]) == 50 - float(row[3].rstrip("%"))
+
+
+def test_a_run_that_lacks_scores_is_placed_by_the_least_that_it_could_have():
+    lucky = solving("lucky", 2, cases=2)
+    for case in solving("other", 0, cases=8).cases[2:]:
+        lucky.add(unscored(case, "error", "The provider is down."))
+    rows = table_of("leaderboard", lucky, solving("whole", 4, cases=8)).rows
+    assert [(row[0], row[2]) for row in rows] == [("whole", "50.00%"), ("lucky", "100.00%")]
+
+
+def test_a_cell_gives_no_fraction_that_contradicts_its_share():
+    run = solving("run", 1, cases=2)
+    assert table_of("systems", run).rows[0][1] == "50.0% (1/2)"
+    run.add(run.all_attempts[1])
+    for name, column in (("systems", 1), ("difficulties", 1), ("elements", 3)):
+        assert table_of(name, run).rows[0][column] == "50.0% (2 cases)"
+
+
+def test_the_causes_of_loss_are_the_three_largest_and_an_attempt_has_one():
+    culprit, other = SYSTEM.description.component_names[:2]
+    points = f"The only predicted root cause component is {culprit}\n{REASON}"
+    answers = [
+        *[{"component": other, "reason": OTHER}] * 4,
+        *[{"component": culprit.swapcase(), "reason": OTHER}] * 3,
+        *[{"component": culprit, "reason": LABEL.swapcase()}] * 2,
+        None,
+    ]
+    run = make_run("run", answers, points, "task_6")
+    (row,) = table_of("causes_of_loss", run).rows
+    assert row[1].startswith("40.0 wrong component")
+    assert row[2:] == ["30.0 wrong reason", "20.0 format"]
 
 
 def test_every_table_says_which_data_is_generated():

@@ -8,13 +8,7 @@ from openrca_inspect.runtime.errors import OpenRCAError
 
 
 @click.command()
-@click.argument(
-    "paths",
-    metavar="LOGS...",
-    nargs=-1,
-    required=True,
-    type=click.Path(exists=True, path_type=Path),
-)
+@click.argument("paths", metavar="LOGS...", nargs=-1, required=True)
 @click.option(
     "--format",
     "form",
@@ -22,9 +16,11 @@ from openrca_inspect.runtime.errors import OpenRCAError
     default="text",
     show_default=True,
 )
+@click.option("--full", is_flag=True, help="Print every table. Markdown always has them all.")
+@options.group_by
 @click.option(
     "--html",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=options.OutputPath(dir_okay=False, path_type=Path),
     help="Also write the report as one page that works offline.",
 )
 @click.option(
@@ -34,7 +30,7 @@ from openrca_inspect.runtime.errors import OpenRCAError
 )
 @click.option(
     "--bundle",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=options.OutputPath(file_okay=False, path_type=Path),
     help="Also write the page, Inspect's viewer and the logs as one folder to send or host.",
 )
 @click.option("--why", is_flag=True, help="Print only why runs failed, with the cases and rules.")
@@ -48,35 +44,45 @@ from openrca_inspect.runtime.errors import OpenRCAError
     default=True,
     help="Without them it is faster, and only the answers say why runs failed.",
 )
+@options.price
+@options.model_cost_config
 @options.data_dir
 @leniency_options
 def report(
-    paths: tuple[Path, ...],
+    paths: tuple[str, ...],
     form: str,
+    full: bool,
+    group_by: list[str],
     html: Path | None,
     viewer: str | None,
     bundle: Path | None,
     why: bool,
     against: str | None,
     transcripts: bool,
+    price: str | None,
+    model_cost_config: Path | None,
     data_dir: str | None,
     allow_missing: bool,
     keep: str | None,
 ) -> None:
     """Compare runs in a leaderboard, with intervals.
 
-    LOGS are Inspect logs, prediction files or folders of either. Prediction files are scored
-    against the questions in the data folder.
+    LOGS are Inspect logs, prediction files or folders of either. Logs can be at a URL such as
+    s3://bucket/logs. Prediction files are scored against the questions in the data folder.
+
+    With a numeric key, --group-by also draws accuracy against it.
     """
+    from openrca_inspect.results.estimate.prices import read_prices
     from openrca_inspect.results.export import bundle as bundles
     from openrca_inspect.results.output_files import save
     from openrca_inspect.results.reading.inputs import read_runs
+    from openrca_inspect.results.reading.log_locations import is_remote, local_path
     from openrca_inspect.results.reading.prediction_files import Leniency
     from openrca_inspect.results.rendering import transcript_links
     from openrca_inspect.results.rendering.finding_tables import for_terminal
     from openrca_inspect.results.rendering.json_csv import as_csv, as_json
     from openrca_inspect.results.rendering.page import as_html
-    from openrca_inspect.results.rendering.report_tables import report_tables
+    from openrca_inspect.results.rendering.report_tables import report_tables, short_tables
     from openrca_inspect.results.rendering.tables import as_markdown, print_tables
     from openrca_inspect.results.statistics.report import build_report
 
@@ -86,11 +92,15 @@ def report(
         raise OpenRCAError("The CSV holds no findings. Use --why with text, markdown or json.")
     hosted = transcript_links.check_viewer(viewer) if viewer else None
     if bundle:
-        bundles.check_bundle_folder(bundle, paths)
+        bundles.check_bundle_folder(
+            bundle, [local_path(path) for path in paths if not is_remote(path)]
+        )
     notes: list[str] = []
-    runs = read_runs(paths, data_dir, Leniency(allow_missing, keep), notes)
-    shows_findings = form != "csv" or bool(html or bundle)
-    made = build_report(runs, data_dir, notes, transcripts and shows_findings, against)
+    prices = read_prices(model_cost_config, price)
+    runs = read_runs(paths, data_dir, Leniency(allow_missing, keep), notes, group_by, prices.cost)
+    is_short = form == "text" and not (full or why or against)
+    shows_findings = not (is_short or form == "csv") or bool(html or bundle)
+    made = build_report(runs, data_dir, notes, transcripts and shows_findings, against, group_by)
     logs = transcript_links.linked_logs(runs)
     if html:
         sources = [Path(source) for run in runs for source in run.sources]
@@ -100,7 +110,9 @@ def report(
         names = bundles.bundled_names(logs)
         links = transcript_links.links_in_bundle(names, bundles.VIEWER)
         bundles.write_bundle(bundle, as_html(made, runs, links), names)
-    if form == "text":
+    if is_short:
+        print_tables(short_tables(made))
+    elif form == "text":
         print_tables(for_terminal(report_tables(made), why))
     elif form == "markdown":
         click.echo(as_markdown(for_terminal(report_tables(made), why)), nl=False)

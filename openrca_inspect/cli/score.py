@@ -26,7 +26,10 @@ class _ListsCommand(click.Command):
 
 def leniency_options(command: _Function) -> _Function:
     allow_missing = click.option(
-        "--allow-missing", is_flag=True, help="Score the rows that a prediction file lacks as 0."
+        "--allow-missing",
+        is_flag=True,
+        help="Accept a prediction file that lacks rows. score counts them as 0, and report "
+        "leaves them out.",
     )
     keep = click.option(
         "--keep",

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -26,9 +27,15 @@ def inert(row: Iterable[object]) -> list[object]:
     ]
 
 
-def save(path: Path, text: str | Iterable[str], inputs: Iterable[Path] = ()) -> None:
+def plain_cell(value: object) -> object:
+    """A list or a mapping becomes JSON."""
+    return json.dumps(value, default=str) if isinstance(value, list | dict) else value
+
+
+def save(path: Path, text: str | bytes | Iterable[str], inputs: Iterable[Path] = ()) -> None:
     """Write a result, but never over one of the files that it was made from."""
-    if path.exists() and any(map(path.samefile, inputs)):
+    # A log in a bucket has no path that exists.
+    if path.exists() and any(given.exists() and path.samefile(given) for given in inputs):
         raise OpenRCAError(f"{path} is one of the inputs. Name another file to write.")
     try:
         write_output(path, text)

@@ -5,11 +5,13 @@ import uuid
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import TextIO
 
 _DESCRIPTOR_FOLDERS = {Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd")}
+Content = str | bytes | Iterable[str]
 
 
-def write_atomically(path: Path, text: str | Iterable[str], mode: int | None = None) -> None:
+def write_atomically(path: Path, text: Content, mode: int | None = None) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}")
     try:
@@ -17,25 +19,32 @@ def write_atomically(path: Path, text: str | Iterable[str], mode: int | None = N
             if mode is not None:
                 with suppress(OSError):
                     draft.chmod(mode)
-            file.writelines([text] if isinstance(text, str) else text)
+            _write(file, text)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
 
 
-def write_output(path: Path, text: str | Iterable[str]) -> None:
+def write_output(path: Path, text: Content) -> None:
     """Write where a user said: through a link, into a pipe, and keeping a file's permissions."""
     # /dev/stdout can stand for a file that the shell holds open, and that must not be replaced.
     is_stream = path.absolute().parent in _DESCRIPTOR_FOLDERS
     if path.exists() and (is_stream or not path.is_file()):
         with path.open("a", encoding="utf-8") as file:
-            file.writelines([text] if isinstance(text, str) else text)
+            _write(file, text)
         return
     try:
         mode = stat.S_IMODE(path.stat().st_mode)
     except FileNotFoundError:
         mode = None
     write_atomically(path.resolve(), text, mode)
+
+
+def _write(file: TextIO, content: Content) -> None:
+    if isinstance(content, bytes):
+        file.buffer.write(content)
+    else:
+        file.writelines([content] if isinstance(content, str) else content)
 
 
 def open_to_all(path: Path) -> None:

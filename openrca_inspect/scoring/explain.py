@@ -13,7 +13,7 @@ WHY = {
     "correct": "Every criterion is met.",
     "wrong": "The answer is wrong.",
     "count": "The answer names the wrong number of failures.",
-    "format": "The answer's format cost it points that a tolerant reading gives.",
+    "format": "Only the answer's format is wrong: a tolerant reading meets every criterion.",
     "no_answer": "The final message holds no answer.",
     "limit": "A limit ended the sample before the model answered.",
     "cut_off": "The reply was cut off before it held a whole answer.",

@@ -108,7 +108,7 @@ def outcome(official: Grade, tolerant: Grade) -> Outcome:
     """Why the official score is what it is."""
     if official.score == 1:
         return "correct"
-    if tolerant.score > official.score:
+    if tolerant.score == 1:
         return "format"
     if not tolerant.predictions and not any(official.predictions):
         return "no_answer"

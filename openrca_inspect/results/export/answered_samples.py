@@ -1,16 +1,18 @@
 """The samples of a log, or of a folder of logs, that can be exported."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 from inspect_ai.log import EvalLog, EvalSampleSummary
 
 from openrca_inspect.results.plurals_and_lists import counted, listed
-from openrca_inspect.results.reading.inputs import logs_in
+from openrca_inspect.results.reading.inputs import distinct
 from openrca_inspect.results.reading.log_files import provenance, read_header
+from openrca_inspect.results.reading.log_locations import find_logs, is_remote, shown_url
 from openrca_inspect.results.reading.log_runs import Samples, read_tasks
 from openrca_inspect.results.reading.redaction import Redactor
+from openrca_inspect.results.reading.replays import read_replay
 from openrca_inspect.results.reading.run_names import name_runs
 from openrca_inspect.results.reading.runs import Run
 from openrca_inspect.runtime.errors import OpenRCAError
@@ -34,10 +36,11 @@ class Answered:
     notes: list[str]
 
 
-def read_answered(path: Path) -> Answered:
+def read_answered(locations: Sequence[str]) -> Answered:
     notes: list[str] = []
     setups: list[tuple[Run, Samples]] = []
-    for task, samples in read_tasks(_logs(path), notes):
+    logs = distinct(log for location in locations for log in _logs(location))
+    for task, samples in read_tasks(logs, notes):
         if same := next((setup for setup in setups if setup[0].can_absorb(task)), None):
             same[0].absorb(task)
             same[1].extend(samples)
@@ -48,21 +51,47 @@ def read_answered(path: Path) -> Answered:
     for run, samples in setups:
         prefix = f"{run.name}: " if len(setups) > 1 else ""
         notes += [prefix + note for note in _shortfalls(samples)]
-        answers += _numbered(run, samples)
+        originals = _without_copies(samples)
+        if copies := len(samples) - len(originals):
+            notes.append(f"{prefix}Left out {counted(copies, 'sample')} that --cache replayed.")
+        answers += _numbered(run, originals)
     if not answers:
-        advice = f"{path} holds no answer. Finish the run with inspect eval-retry."
+        named = listed(map(_shown, locations))
+        advice = f"{named} holds no answer. Finish the run with inspect eval-retry."
         raise OpenRCAError(" ".join([advice, *notes]))
     return Answered(answers, notes)
 
 
-def _logs(path: Path) -> list[Path]:
-    if not path.is_dir():
-        if not provenance(read_header(path)):
-            raise OpenRCAError(f"{path} is not the log of an OpenRCA task. Name another.")
-        return [path]
-    if logs := logs_in(path):
-        return logs
-    raise OpenRCAError(f"{path} holds no Inspect log. Name a log, or a folder of logs.")
+def _logs(location: str) -> list[str]:
+    logs = find_logs(location)
+    name = _shown(location)
+    if not logs:
+        raise OpenRCAError(f"{name} holds no Inspect log. Name a log, or a folder of logs.")
+    if len(logs) == 1 and not provenance(read_header(logs[0])):
+        raise OpenRCAError(f"{name} is not the log of an OpenRCA task. Name another.")
+    return logs
+
+
+def _shown(location: str) -> str:
+    return shown_url(location) if is_remote(location) else location
+
+
+def _without_copies(samples: Samples) -> Samples:
+    """A replayed sample stays only if it is all there is of its original."""
+    replays = [read_replay(header, sample) for header, sample in samples]
+    seen = {
+        replay.reply_id
+        for (_, sample), replay in zip(samples, replays, strict=True)
+        if not replay.is_copy and not sample.error
+    }
+    kept = []
+    for (header, sample), replay in zip(samples, replays, strict=True):
+        if sample.error:
+            kept.append((header, sample))
+        elif not (replay.is_copy and replay.reply_id in seen):
+            kept.append((header, sample))
+            seen.add(replay.reply_id)
+    return kept
 
 
 def _shortfalls(samples: Samples) -> list[str]:

@@ -12,6 +12,7 @@ from pathlib import Path
 from inspect_ai.log import bundle_log_dir
 
 from openrca_inspect.results.export.shared_logs import copy_redacted
+from openrca_inspect.results.reading.log_locations import local_copy
 from openrca_inspect.runtime.errors import OpenRCAError
 
 PAGE, VIEWER = "index.html", "viewer"
@@ -71,7 +72,8 @@ def _make_viewer(scratch: Path, names: Mapping[str, str]) -> Path:
     logs, viewer = scratch / "logs", scratch / VIEWER
     logs.mkdir()
     for log, name in names.items():
-        copy_redacted(Path(log), logs / name)
+        with local_copy(log) as file:
+            copy_redacted(file, logs / name)
     # The paths are absolute, since Inspect uploads to one that starts with hf/.
     with redirect_stdout(io.StringIO()):
         bundle_log_dir(str(logs), str(viewer))

@@ -10,7 +10,13 @@ from openrca_inspect.backends.registry import UNISOLATED
 from openrca_inspect.results.export.answered_samples import Answer, Answered
 from openrca_inspect.results.export.chat_format import chat_messages, chat_tools
 from openrca_inspect.results.plurals_and_lists import counted, listed
-from openrca_inspect.results.reading.log_files import is_generated, our_score, provenance, reading
+from openrca_inspect.results.reading.log_files import (
+    is_generated,
+    our_score,
+    outcome_of,
+    provenance,
+    reading,
+)
 from openrca_inspect.runtime.errors import OpenRCAError
 
 _FACTS = ("system", "task_index", "difficulty", "day", "split")
@@ -61,7 +67,7 @@ def chat_lines(answers: list[Answer]) -> Iterator[str]:
                 "model": redactor.model(header.eval.model),
                 **{key: sample.metadata[key] for key in _FACTS},
                 "generated": is_generated(header),
-                "outcome": (score.metadata or {}).get("outcome"),
+                "outcome": outcome_of(score),
                 "scores": score.value,
             },
         }

@@ -1,13 +1,19 @@
 """From the paths that a user names to the runs of a leaderboard."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from inspect_ai.log import list_eval_logs
-
-from openrca_inspect.results.plurals_and_lists import counted, listed
-from openrca_inspect.results.reading.log_runs import read_logs
+from openrca_inspect.results.plurals_and_lists import listed
+from openrca_inspect.results.reading.grouping import note_runs_without_keys, pool
+from openrca_inspect.results.reading.log_locations import (
+    LOG_SUFFIXES,
+    find_logs,
+    is_remote,
+    local_path,
+    shown_url,
+)
+from openrca_inspect.results.reading.log_runs import Pricing, read_logs, recorded_cost
 from openrca_inspect.results.reading.prediction_files import Leniency
 from openrca_inspect.results.reading.prediction_runs import read_prediction_runs
 from openrca_inspect.results.reading.redaction import shown_path
@@ -22,41 +28,42 @@ _PREDICTION_COLUMN = re.compile(
 
 
 def read_runs(
-    paths: Sequence[Path], data_dir: str | None, leniency: Leniency, notes: list[str]
+    locations: Sequence[str | Path],
+    data_dir: str | None,
+    leniency: Leniency,
+    notes: list[str],
+    group_by: Sequence[str] = (),
+    pricing: Pricing = recorded_cost,
 ) -> list[Run]:
     """The named runs. What was left out or settled on the way is added to `notes`."""
-    files = list({file.resolve(): file for path in paths for file in _files(path, notes)}.values())
-    logs = [file for file in files if file.suffix in {".eval", ".json"}]
-    runs: list[Run] = []
-    made_good = 0
-    for task in read_logs(logs, notes):
-        if same := next((run for run in runs if run.can_absorb(task)), None):
-            made_good += same.absorb(task)
-        else:
-            runs.append(task)
-    if made_good:
-        errors = counted(made_good, "sample error")
-        notes.append(f"Left out, as another log of the same set-up scored the case: {errors}.")
-    if sheets := [file for file in files if file not in logs]:
+    files = distinct(file for location in locations for file in _files(location, notes))
+    logs = [file for file in files if file.endswith(LOG_SUFFIXES)]
+    runs = pool(read_logs(logs, notes, pricing), group_by, notes)
+    if sheets := [Path(file) for file in files if file not in logs]:
         runs += read_prediction_runs(sheets, data_dir, leniency, notes)
     if not runs:
         raise OpenRCAError(" ".join(["There is nothing to report.", *notes]))
-    name_runs(runs)
+    name_runs(runs, group_by)
+    note_runs_without_keys(runs, group_by, notes)
     return runs
 
 
-def logs_in(folder: Path) -> list[Path]:
-    """The logs at any depth."""
-    listing = list_eval_logs(str(folder.absolute()))
-    return sorted(Path(info.name.removeprefix("file://")) for info in listing)
+def distinct(files: Iterable[str]) -> list[str]:
+    """Each file once, by whichever path it was named."""
+    by_place = {file if is_remote(file) else Path(file).resolve(): file for file in files}
+    return list(by_place.values())
 
 
-def _files(path: Path, notes: list[str]) -> list[Path]:
+def _files(location: str | Path, notes: list[str]) -> list[str]:
     """A folder stands for its logs or, if it has none, for its prediction files, at any depth."""
-    if not path.is_dir():
-        return [path]
-    if logs := logs_in(path):
-        return logs
+    if found := find_logs(location):
+        return found
+    if is_remote(location):
+        raise OpenRCAError(
+            f"{shown_url(str(location))} holds no Inspect log. Name another. Prediction files "
+            "must be on this machine."
+        )
+    path = local_path(location)
     sheets = {
         file: _may_hold_predictions(file)
         for file in sorted(path.rglob("*.[cC][sS][vV]"))
@@ -69,7 +76,7 @@ def _files(path: Path, notes: list[str]) -> list[Path]:
         )
     if others := [shown_path(file) for file, is_kept in sheets.items() if not is_kept]:
         notes.append(f"Left out, as having no prediction column: {listed(others)}.")
-    return [file for file, is_kept in sheets.items() if is_kept]
+    return [str(file) for file, is_kept in sheets.items() if is_kept]
 
 
 def _may_hold_predictions(path: Path) -> bool:

@@ -67,6 +67,18 @@ def finished_samples(header: EvalLog) -> list[EvalSampleSummary]:
     return [sample for sample in ended if not (sample.error or "").startswith(INTERRUPTED)]
 
 
+def outcome_of(score: Score) -> str:
+    """Why points were lost, by today's definitions."""
+    values = score.as_dict()
+    if values["strict"]:
+        return "correct"
+    recorded = str((score.metadata or {}).get("outcome", "wrong"))
+    # A score that was edited keeps the scorer's outcome. Before task version 3, `format` also
+    # stood for an answer that the tolerant reading got partly right.
+    is_outdated = recorded == "correct" or (recorded == "format" and not values["tolerant_strict"])
+    return "wrong" if is_outdated else recorded
+
+
 def our_score(header: EvalLog, sample: EvalSampleSummary) -> Score:
     for score in reversed((sample.scores or {}).values()):
         if isinstance(score.value, dict) and score.value.keys() >= set(SCORE_KEYS):

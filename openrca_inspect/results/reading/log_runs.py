@@ -1,7 +1,7 @@
-"""Runs from Inspect logs. Only headers and sample summaries are read, never transcripts."""
+"""Runs from Inspect logs. Transcripts are opened only if `--cache` may have replayed them."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
 from functools import lru_cache
@@ -9,23 +9,34 @@ from pathlib import Path
 from typing import Any, cast
 
 from inspect_ai.log import EvalLog, EvalSampleSummary
+from inspect_ai.model import ModelUsage
 
 from openrca_inspect.benchmark.cases import Case, Question
 from openrca_inspect.benchmark.criteria import parse_criteria
 from openrca_inspect.results.plurals_and_lists import counted, listed
 from openrca_inspect.results.reading import log_files
 from openrca_inspect.results.reading.error_summaries import summarise_error
+from openrca_inspect.results.reading.log_locations import modified_at
 from openrca_inspect.results.reading.log_setups import LoggedSystems, read_origin, read_setup
 from openrca_inspect.results.reading.redaction import Redactor
+from openrca_inspect.results.reading.replays import Replay, read_replay
 from openrca_inspect.results.reading.runs import Attempt, Run, Transcript, Usage, unscored
 from openrca_inspect.scoring.readings import recall_readings
 from openrca_inspect.scoring.scorer import final_answer
 from openrca_inspect.scoring.verdict import SCORE_KEYS, Details, judge
 
 Samples = list[tuple[EvalLog, EvalSampleSummary]]
+Pricing = Callable[[str, ModelUsage], float | None]
+"""The dollars that a model's usage costs, if that is known."""
 
 
-def read_logs(paths: Iterable[Path], notes: list[str]) -> list[Run]:
+def recorded_cost(model: str, usage: ModelUsage) -> float | None:
+    return usage.total_cost
+
+
+def read_logs(
+    paths: Iterable[str | Path], notes: list[str], pricing: Pricing = recorded_cost
+) -> list[Run]:
     """A run for each task that was started, however often it was retried."""
     runs = []
     for run, samples in read_tasks(paths, notes):
@@ -36,13 +47,14 @@ def read_logs(paths: Iterable[Path], notes: list[str]) -> list[Run]:
         for header, sample in samples:
             with log_files.reading(header.location):
                 case = read_case(sample.metadata, str(sample.input), str(sample.target), systems)
-                attempt = _attempt(header, sample, case)
+                attempt = _attempt(header, sample, case, pricing)
                 run.add(_shareable(attempt, redactors[header.location]))
+        run.drop_copies()
         runs.append(run)
     return runs
 
 
-def read_tasks(paths: Iterable[Path], notes: list[str]) -> Iterator[tuple[Run, Samples]]:
+def read_tasks(paths: Iterable[str | Path], notes: list[str]) -> Iterator[tuple[Run, Samples]]:
     """Each task's run, as yet without attempts, and the samples that count."""
     tries: dict[str, list[EvalLog]] = {}
     foreign = []
@@ -53,7 +65,7 @@ def read_tasks(paths: Iterable[Path], notes: list[str]) -> Iterator[tuple[Run, S
         if log_files.provenance(header):
             tries.setdefault(header.eval.task_id, []).append(header)
         else:
-            foreign.append(path.name)
+            foreign.append(Path(path).name)
     if foreign:
         notes.append(f"Left out, as not from an OpenRCA task: {listed(foreign)}.")
     if earlier := sum(len(headers) - 1 for headers in tries.values()):
@@ -75,7 +87,7 @@ def read_tasks(paths: Iterable[Path], notes: list[str]) -> Iterator[tuple[Run, S
 
 
 def _age(header: EvalLog) -> tuple[datetime, float]:
-    return datetime.fromisoformat(header.eval.created), Path(header.location).stat().st_mtime
+    return datetime.fromisoformat(header.eval.created), modified_at(header.location)
 
 
 def _read_task(headers: list[EvalLog], seen: set[str]) -> tuple[Run, Samples]:
@@ -97,6 +109,7 @@ def _read_task(headers: list[EvalLog], seen: set[str]) -> tuple[Run, Samples]:
     run.is_invalidated = any(header.invalidated for header, _ in latest.values())
     whole_task = log_files.provenance(newest).get("whole_task", {})
     run.offered = whole_task.get("cases") or spec.dataset.samples or 0
+    run.is_split = str(spec.task_args.get("split")).strip().casefold() in {"train", "test"}
     samples = [latest[place] for place in sorted(latest) if latest[place][1].uuid not in seen]
     seen.update(sample.uuid for _, sample in samples if sample.uuid)
     with log_files.reading(newest.location):
@@ -115,12 +128,27 @@ def _question(row: int, task_index: str, instruction: str, scoring_points: str) 
     return Question(row, task_index, instruction, scoring_points, parse_criteria(scoring_points))
 
 
-def _attempt(header: EvalLog, sample: EvalSampleSummary, case: Case) -> Attempt:
-    transcript = Transcript(header.location, sample.id, sample.epoch)
-    in_pilot = bool(log_files.provenance(header).get("pilot"))
+def _attempt(header: EvalLog, sample: EvalSampleSummary, case: Case, pricing: Pricing) -> Attempt:
+    replay = read_replay(header, sample)
     if sample.error:
-        failed = replace(unscored(case, "error", sample.error), usage=_usage(sample, {}))
-        return replace(failed, epoch=sample.epoch, transcript=transcript, in_pilot=in_pilot)
+        attempt = unscored(case, "error", sample.error)
+        facts: dict[str, Any] = {}
+    else:
+        attempt = _scored(header, sample, case)
+        facts = log_files.our_score(header, sample).metadata or {}
+    return replace(
+        attempt,
+        epoch=sample.epoch,
+        usage=_usage(sample, facts, replay, pricing),
+        transcript=Transcript(header.location, sample.id, sample.epoch),
+        in_pilot=bool(log_files.provenance(header).get("pilot")),
+        task_id=header.eval.task_id,
+        is_copy=replay.is_copy and not sample.error,
+        reply_id=replay.reply_id,
+    )
+
+
+def _scored(header: EvalLog, sample: EvalSampleSummary, case: Case) -> Attempt:
     score = log_files.our_score(header, sample)
     facts = score.metadata or {}
     is_whole = all(isinstance(facts.get(key), list) for key in Details.__annotations__)
@@ -136,22 +164,8 @@ def _attempt(header: EvalLog, sample: EvalSampleSummary, case: Case) -> Attempt:
         verdict = judge(answer, case.question.scoring_points, case.system.description.timezone)
         details, readings = verdict.details, verdict.readings
     values = {key: float(score.as_dict()[key] or 0) for key in SCORE_KEYS}
-    why = facts.get("outcome", "wrong")
-    # A score that was edited keeps the scorer's outcome.
-    why = "correct" if values["strict"] else "wrong" if why == "correct" else why
-    text = score.answer or ""
-    return Attempt(
-        case,
-        why,
-        values,
-        details,
-        text,
-        sample.epoch,
-        _usage(sample, facts),
-        transcript,
-        in_pilot,
-        readings,
-    )
+    why = log_files.outcome_of(score)
+    return Attempt(case, why, values, details, score.answer or "", readings=readings)
 
 
 def _shareable(attempt: Attempt, redactor: Redactor) -> Attempt:
@@ -170,16 +184,20 @@ def _shareable(attempt: Attempt, redactor: Redactor) -> Attempt:
     return replace(attempt, details=details, readings=readings, text=text)
 
 
-def _usage(sample: EvalSampleSummary, facts: dict[str, Any]) -> Usage:
-    models = sample.model_usage.values()
-    costs = [model.total_cost for model in models if model.total_cost is not None]
+def _usage(
+    sample: EvalSampleSummary, facts: dict[str, Any], replay: Replay, pricing: Pricing
+) -> Usage:
+    models = replay.usage.values()
+    priced = (pricing(name, used) for name, used in replay.usage.items())
+    costs = [cost for cost in priced if cost is not None]
     cached = [model.input_tokens_cache_read for model in models]
     cached += [model.input_tokens_cache_write for model in models]
     return Usage(
         input_tokens=sum(model.input_tokens for model in models) + sum(filter(None, cached)),
         output_tokens=sum(model.output_tokens for model in models),
         turns=sample.turn_count,
-        seconds=sample.total_time,
+        # A replayed call takes no time.
+        seconds=None if replay.calls else sample.total_time,
         # A sum over only some of the models would pass for the whole.
         cost=sum(costs) if len(costs) == len(models) else None,
         forced_answer=facts.get("forced_answer"),

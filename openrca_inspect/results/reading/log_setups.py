@@ -14,6 +14,7 @@ from openrca_inspect.benchmark.cases import Case, Question
 from openrca_inspect.data.disguise.cases import Disguise
 from openrca_inspect.data.source import DATASET, REVISION
 from openrca_inspect.results.reading.log_files import is_generated, provenance
+from openrca_inspect.results.reading.log_labels import read_labels
 from openrca_inspect.results.reading.redaction import Redactor
 from openrca_inspect.results.reading.runs import Data, Origin, Setup
 from openrca_inspect.switches import parse_switch
@@ -63,6 +64,7 @@ def read_setup(header: EvalLog) -> Setup:
         redactor.setting(solver),
         settings,
         redactor.setting(protocol),
+        read_labels(header, redactor),
     )
 
 

@@ -16,6 +16,7 @@ from openrca_inspect.backends.registry import UNISOLATED
 from openrca_inspect.backends.settings import SANDBOX_DATA_DIR
 from openrca_inspect.results.reading.error_summaries import WITHHELD
 from openrca_inspect.results.reading.log_files import provenance
+from openrca_inspect.results.reading.log_locations import is_remote, shown_url
 from openrca_inspect.scoring.scorer import is_server_error
 
 HIDDEN = "[hidden]"
@@ -63,6 +64,8 @@ _HOST_PATH = re.compile(
 
 def shown_path(path: str | Path) -> str:
     """A file as it is named from the working folder or, if it lies elsewhere, its name alone."""
+    if is_remote(path):
+        return shown_url(str(path))
     whole, here = Path(path).absolute(), Path.cwd()
     # Above the home folder, the way down would give the user's name.
     is_inside = whole.is_relative_to(here) and here not in Path.home().parents

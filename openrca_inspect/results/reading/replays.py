@@ -15,6 +15,8 @@ class Replay:
     """How many of the sample's model calls were replayed."""
     is_copy: bool = False
     """Whether the last one was, so that the answer is that of an earlier sample."""
+    reply_id: str | None = None
+    """That of the last reply, which a copy shares with its original. It is not always read."""
     usage: dict[str, ModelUsage] = field(default_factory=dict)
     """By model, what the sample would have used if no call had been replayed."""
 
@@ -34,7 +36,10 @@ def read_replay(header: EvalLog, sample: EvalSampleSummary) -> Replay:
         if call.output.usage:
             earlier = usage.get(call.model)
             usage[call.model] = earlier + call.output.usage if earlier else call.output.usage
-    return Replay(len(replayed), bool(calls) and calls[-1].cache == "read", usage)
+    if not calls or not calls[-1].output.choices:
+        return Replay(len(replayed), usage=usage)
+    last = calls[-1]
+    return Replay(len(replayed), last.cache == "read", last.output.message.id, usage)
 
 
 def _may_have_replayed(header: EvalLog, sample: EvalSampleSummary) -> bool:

@@ -31,6 +31,12 @@ class Usage(NamedTuple):
     model_events: tuple[str, ...] = ()
 
 
+class Calls(NamedTuple):
+    made: int
+    failed: int
+    repeated: int
+
+
 class Transcript(NamedTuple):
     """Where an attempt's sample is, as the arguments of Inspect's `read_eval_log_sample`."""
 
@@ -41,7 +47,7 @@ class Transcript(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
-    """One answer to one case. One that is unscored has 0 for every score."""
+    """One answer to one case. One that is unscored has 0 for every score, and is in no figure."""
 
     case: Case
     outcome: str
@@ -60,16 +66,45 @@ class Attempt:
     """The rules that hold for it, once `explain_runs` has applied them."""
     call_errors: tuple[str, ...] = ()
     """The kinds of error that its calls met, likewise."""
+    judged_by: tuple[str, ...] = ()
+    """The rules that could be applied to it, likewise."""
+    calls: Calls | None = None
+    """Likewise, if its transcript was read."""
+    task_id: str = ""
+    is_copy: bool = False
+    """Whether Inspect's cache replayed the answer of an earlier sample."""
+    reply_id: str | None = None
 
     @property
     def is_scored(self) -> bool:
         return self.outcome not in UNSCORED
+
+    def repeats(self, other: "Attempt") -> bool:
+        """Whether it is a replay of the other, or both are of a third."""
+        if not (self.is_copy and other.is_scored):
+            return False
+        return self.reply_id == other.reply_id if other.reply_id else self.text == other.text
 
 
 def unscored(case: Case, why: str, text: str) -> Attempt:
     points = len(case.question.criteria)
     details: Details = {"met": [False] * points, "given": [None] * points, "time_errors": []}
     return Attempt(case, why, dict.fromkeys(SCORE_KEYS, 0.0), details, text)
+
+
+def _without_copies(attempts: list[Attempt]) -> list[Attempt]:
+    """A replay stays only if it is all there is of its original."""
+    kept = [attempt for attempt in attempts if not attempt.is_copy]
+    for attempt in attempts:
+        if attempt.is_copy and not any(map(attempt.repeats, kept)):
+            kept.append(attempt)
+    return _among(attempts, kept)
+
+
+def _among(attempts: list[Attempt], kept: list[Attempt]) -> list[Attempt]:
+    # By identity, since two attempts at a case can be equal.
+    identities = set(map(id, kept))
+    return [attempt for attempt in attempts if id(attempt) in identities]
 
 
 def _not_made_good(attempts: list[Attempt], others: list[Attempt]) -> list[Attempt]:
@@ -90,6 +125,15 @@ class Setup:
     """The solver's arguments, the model's settings and the model roles."""
     protocol: dict[str, Any] | None = None
     """What the task allowed. A prediction file does not say."""
+    labels: dict[str, Any] = field(default_factory=dict)
+    """The log's metadata and tags, and where its models were served."""
+
+    @property
+    def traits(self) -> dict[str, Any]:
+        """All of it, by the keys that `--group-by` takes."""
+        named = {"model": self.model, "solver": self.solver, "data": self.data}
+        traits = named | self.settings | (self.protocol or {}) | self.labels
+        return {key: value for key, value in traits.items() if value is not None}
 
 
 @dataclass(frozen=True)
@@ -117,17 +161,28 @@ class Run:
     attempts: dict[CaseKey, list[Attempt]] = field(default_factory=dict)
     offered: int = 0
     """How many cases its largest task had, before any `--limit`."""
+    is_split: bool = False
+    """Whether it was run on the training or the test cases alone."""
     unfinished: Counter[str] = field(default_factory=Counter)
     """By id, the samples that were planned and are not in the log."""
     is_invalidated: bool = False
     folder_name: str = ""
     """That of its prediction files, above any that is named after a system."""
     name: str = ""
+    copies: int = 0
+    """How many replayed samples were left out."""
+    pooled_over: list[str] = field(default_factory=list)
+    """The keys in which its logs differ, and that `--group-by` set aside."""
 
     def add(self, attempt: Attempt) -> None:
         case = attempt.case.plain
         key = (self.setup.data, case.window, case.question.row, case.question.scoring_points)
         self.attempts.setdefault(key, []).append(attempt)
+
+    def drop_copies(self) -> None:
+        for key, attempts in self.attempts.items():
+            self.attempts[key] = _without_copies(attempts)
+            self.copies += len(attempts) - len(self.attempts[key])
 
     def scored(self) -> Counter[str]:
         return Counter(attempt.case.id for attempt in self.all_attempts if attempt.is_scored)
@@ -152,19 +207,39 @@ class Run:
         """
         self.unfinished = (self.unfinished - other.scored()) + (other.unfinished - self.scored())
         made_good = 0
-        for key, theirs in other.attempts.items():
+        for key in other.attempts:
+            theirs = other.attempts[key]
             ours = self.attempts.get(key, [])
+            distinct = _without_copies(ours + theirs)
+            self.copies += len(ours) + len(theirs) - len(distinct)
+            ours = _among(ours, distinct)
+            theirs = _among(theirs, distinct)
             self.attempts[key] = _not_made_good(ours, theirs) + _not_made_good(theirs, ours)
             made_good += len(ours) + len(theirs) - len(self.attempts[key])
         self.origins = other.origins | self.origins
         self.sources += other.sources
         self.offered = max(self.offered, other.offered)
+        self.copies += other.copies
+        self.is_split &= other.is_split
         self.is_invalidated |= other.is_invalidated
         return made_good
 
     @property
     def cases(self) -> list[Case]:
         return [attempts[0].case for attempts in self.attempts.values()]
+
+    @property
+    def scored_attempts(self) -> dict[CaseKey, list[Attempt]]:
+        """What every figure is made from: the cases with a score, without their sample errors."""
+        scored = {}
+        for key, attempts in self.attempts.items():
+            if kept := [attempt for attempt in attempts if attempt.is_scored]:
+                scored[key] = kept
+        return scored
+
+    @property
+    def lacks_scores(self) -> bool:
+        return bool(self.unfinished) or not all(one.is_scored for one in self.all_attempts)
 
     @property
     def all_attempts(self) -> list[Attempt]:

@@ -12,6 +12,7 @@ from inspect_ai.log import read_eval_log
 from pydantic_core import from_json
 
 from openrca_inspect.results.reading.log_files import reading
+from openrca_inspect.results.reading.log_locations import local_copy
 from openrca_inspect.results.reading.runs import Transcript
 from openrca_inspect.runtime.errors import OpenRCAError
 
@@ -50,7 +51,7 @@ def read_conduct(log: str, wanted: Collection[Transcript]) -> Iterator[tuple[Tra
                 yield place, conduct_of(sample.model_dump(include=_PARTS))
         return
     # Inspect's own reader builds every event, which takes over ten times as long.
-    with reading(log), zipfile.ZipFile(log) as archive:
+    with local_copy(log) as file, reading(log), zipfile.ZipFile(file) as archive:
         for place in wanted:
             with suppress(OpenRCAError), reading(log):
                 stored = archive.read(f"samples/{place.sample_id}_epoch_{place.epoch}.json")

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from openrca_inspect.benchmark.cases import DIFFICULTIES
 from openrca_inspect.benchmark.criteria import ELEMENTS
-from openrca_inspect.results.output_files import csv_text, inert
+from openrca_inspect.results.output_files import csv_text, inert, plain_cell
 from openrca_inspect.results.statistics.report import Report, RunReport
 
 
@@ -51,6 +51,9 @@ def _columns(run: RunReport) -> dict[str, object]:
         **{f"outcome_{name}": count for name, count in run.outcomes.items()},
         "unfinished": run.unfinished,
         **asdict(run.usage),
+        "possible_strict_low": run.possible_strict.low,
+        "possible_strict_high": run.possible_strict.high,
+        **{key: plain_cell(value) for key, value in run.labels.items()},
         **{f"strict_system_{name}": group.strict.value for name, group in run.by_system.items()},
         **{f"pass_at_{k}": value for k, value in run.epochs.pass_at_k.items()},
     }

@@ -14,15 +14,15 @@ from openrca_inspect.benchmark.cases import Case
 from openrca_inspect.results.plurals_and_lists import counted
 from openrca_inspect.results.reading.run_names import spell_out
 from openrca_inspect.results.reading.runs import OUTCOMES, Attempt, Run
+from openrca_inspect.results.rendering.curve_plot import curve_plot
 from openrca_inspect.results.rendering.page_findings import PageFindings, confusion_title
 from openrca_inspect.results.rendering.report_tables import (
-    interval,
     outcome_name,
     report_tables,
     shown_names,
     title_mark,
 )
-from openrca_inspect.results.rendering.tables import Selection, percent
+from openrca_inspect.results.rendering.tables import Selection, interval, percent
 from openrca_inspect.results.rendering.transcript_links import LOCAL_VIEWER, Links
 from openrca_inspect.results.statistics.report import Report
 from openrca_inspect.results.statistics.run_scores import NO_REASON, OTHER_REASON, reason_answers
@@ -67,9 +67,10 @@ def as_html(report: Report, runs: Sequence[Run], links: Links) -> str:
     names, tables = shown_names(report.runs), report_tables(report)
     return templates.get_template("page.html").render(
         report=report,
-        tables=tables,
+        tables={name: table.without_plot() for name, table in tables.items()},
         why_tables=[name for name in tables if name.startswith(("why", "finding"))],
         ticks=_ticks(report),
+        plot=curve_plot(report),
         outcomes=[name for name in OUTCOMES if any(run.outcomes[name] for run in report.runs)],
         names=names,
         positions={name: at for at, name in enumerate(names)},

@@ -1,27 +1,30 @@
 """A report's figures as tables for people to read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from math import isclose
 
 from openrca_inspect.benchmark.cases import DIFFICULTIES
 from openrca_inspect.benchmark.criteria import ELEMENTS
 from openrca_inspect.results.plurals_and_lists import counted
 from openrca_inspect.results.reading.runs import OUTCOMES
+from openrca_inspect.results.rendering import curve_tables, difference_tables
 from openrca_inspect.results.rendering.finding_tables import finding_tables
 from openrca_inspect.results.rendering.tables import (
     ABSENT,
     SCORE_HEADINGS,
     Selection,
     Table,
+    interval,
     percent,
 )
-from openrca_inspect.results.statistics.comparisons import Comparison, Difference
-from openrca_inspect.results.statistics.intervals import SIGNIFICANCE, Estimate
+from openrca_inspect.results.statistics.comparisons import Difference
+from openrca_inspect.results.statistics.losses import Loss
 from openrca_inspect.results.statistics.report import Report, RunReport
 from openrca_inspect.results.statistics.run_scores import ElementScore, Scores
+from openrca_inspect.results.why.rules import RULES
 
-_MAX_PAIRS_SHOWN = 15
+_CAUSE_HEADINGS = ("Largest cause", "Second", "Third")
 _ALWAYS_SHOWN = {"correct", "wrong", "format", "count", "limit", "error"}
 _OUTCOME_NAMES = {"error": "Sample error", "missing": "Missing row"}
 
@@ -36,7 +39,11 @@ def report_tables(report: Report) -> dict[str, Table]:
     tables = {
         "leaderboard": _leaderboard(runs),
         "notes": _notes(report),
-        "differences": _differences(report),
+        "curve": curve_tables.curve(report),
+        "causes_of_loss": _causes(runs),
+        "differences": difference_tables.overall(report),
+        "score_differences": difference_tables.in_mean_score(report),
+        "part_differences": difference_tables.by_part(report),
         "floor": _floor(runs),
         "memorisation": _memorisation(report),
         "systems": _breakdown("Strict accuracy by system", systems, by_system, "system"),
@@ -51,7 +58,20 @@ def report_tables(report: Report) -> dict[str, Table]:
         "epochs": _epochs(runs),
         "published": _published(report),
     }
-    return {name: _marked(table, runs) for name, table in tables.items() if table.rows}
+    brief = _brief_names(runs)
+    return {
+        name: _marked(table if name == "leaderboard" else _renamed(table, brief), runs)
+        for name, table in tables.items()
+        if table.rows
+    }
+
+
+def short_tables(report: Report) -> list[Table]:
+    """The result, and what is needed to read it rightly."""
+    tables = report_tables(report)
+    tables["leaderboard"] = _marked(_result(report.runs), report.runs)
+    shown = ("leaderboard", "causes_of_loss", "curve", "differences", "memorisation", "published")
+    return [tables[name] for name in (*shown, "notes") if name in tables]
 
 
 def shown_names(runs: Sequence[RunReport]) -> dict[str, str]:
@@ -67,23 +87,100 @@ def title_mark(runs: Sequence[RunReport]) -> str:
     return " (generated data)" if all(run.data == "generated" for run in runs) else ""
 
 
+def _brief_names(runs: Sequence[RunReport]) -> dict[str, str]:
+    """Checkpoints of one model are named in full once, and then by what differs."""
+    start = runs[0].name.partition(" (")[0] + " ("
+    are_namesakes = all(run.name.startswith(start) and run.name.endswith(")") for run in runs)
+    if len(runs) == 1 or not are_namesakes or len({run.data for run in runs}) > 1:
+        return {}
+    return {run.name: run.name[len(start) : -1] for run in runs}
+
+
 def _marked(table: Table, runs: Sequence[RunReport]) -> Table:
     """A table must say that its data is generated even when it is copied out alone."""
-    names = shown_names(runs)
+    return replace(_renamed(table, shown_names(runs)), title=table.title + title_mark(runs))
+
+
+def _renamed(table: Table, names: Mapping[str, str]) -> Table:
     rows = [
         [names.get(cell, cell) if at in table.words else cell for at, cell in enumerate(row)]
         for row in table.rows
     ]
     header = [names.get(cell, cell) for cell in table.header]
-    return replace(table, title=table.title + title_mark(runs), header=header, rows=rows)
-
-
-def interval(estimate: Estimate, sign: str = "") -> str:
-    return f"{100 * estimate.low:{sign}.1f} to {100 * estimate.high:{sign}.1f}"
+    return replace(table, header=header, rows=rows)
 
 
 def outcome_name(outcome: str) -> str:
     return _OUTCOME_NAMES.get(outcome) or outcome.replace("_", " ").capitalize()
+
+
+def _cases(run: RunReport) -> str:
+    fewest = run.epochs.fewest_scored
+    most = run.epochs.most_scored
+    if most == 1:
+        return str(run.overall.cases)
+    return f"{run.overall.cases} x{most if fewest == most else f'{fewest}-{most}'}"
+
+
+def _possible(run: RunReport) -> str:
+    possible = run.possible_strict
+    return f"{100 * possible.low:.1f} to {100 * possible.high:.1f}" if possible.unscored else ABSENT
+
+
+def _range_notes(runs: Sequence[RunReport]) -> list[str]:
+    if not any(run.possible_strict.unscored for run in runs):
+        return []
+    return [
+        "Attempts without a score are left out. The possible range counts them all as wrong, and "
+        "all as right. A run is placed by its lower end."
+    ]
+
+
+def _result(runs: Sequence[RunReport]) -> Table:
+    """A column with nothing to say is left out, and a mark that all have is only in the notes."""
+    shared = set.intersection(*({mark.code for mark in run.marks} for run in runs))
+    columns = {
+        "Run": [run.name for run in runs],
+        "Cases": list(map(_cases, runs)),
+        "Strict accuracy": [percent(run.overall.strict.value) for run in runs],
+        "95% interval": [interval(run.overall.strict) for run in runs],
+        "Possible range": list(map(_possible, runs)),
+        "Mean score": [percent(run.overall.mean_score.value) for run in runs],
+        "Floor": [percent(run.floor.strict) for run in runs],
+        "Total cost": [_number(run.usage.total_cost_usd, "${:,.2f}") for run in runs],
+        "Marks": [_marks(run, shared) for run in runs],
+    }
+    shown = {name: cells for name, cells in columns.items() if set(cells) - {ABSENT, ""}}
+    note = (
+        "Strict accuracy is the share of cases that are wholly right. The floor is what guessing "
+        "without telemetry scores. --full prints every table."
+    )
+    words = [at for at, name in enumerate(shown) if name in {"Run", "Marks"}]
+    rows = list(zip(*shown.values(), strict=True))
+    return Table("Leaderboard", list(shown), rows, [note, *_range_notes(runs)], words)
+
+
+def _marks(run: RunReport, left_out: Collection[str] = ()) -> str:
+    return ", ".join(mark.code.replace("_", " ") for mark in run.marks if mark.code not in left_out)
+
+
+def _causes(runs: Sequence[RunReport]) -> Table:
+    def cell(loss: Loss) -> str:
+        detail = f" (mostly {RULES[loss.finding].title.lower()})" if loss.finding else ""
+        return f"{100 * loss.share:.1f} {outcome_name(loss.cause).lower()}{detail}"
+
+    count = min(len(_CAUSE_HEADINGS), max(len(run.losses) for run in runs))
+    rows = []
+    for run in runs:
+        cells = [cell(loss) for loss in run.losses[:count]]
+        if count:
+            rows.append([run.name, *cells, *[ABSENT] * (count - len(cells))])
+    note = (
+        "In points of strict accuracy. A wrong answer counts once, under the first of component, "
+        "reason and time that it has wrong. Format: only the answer's form was wrong."
+    )
+    header = ["Run", *_CAUSE_HEADINGS[:count]]
+    return Table("Largest causes of loss", header, rows, [note], range(len(header)))
 
 
 def _leaderboard(runs: Sequence[RunReport]) -> Table:
@@ -91,7 +188,7 @@ def _leaderboard(runs: Sequence[RunReport]) -> Table:
     rows = [
         [
             run.name,
-            f"{run.overall.cases}" + (f" x{run.epochs.count}" if run.epochs.count > 1 else ""),
+            _cases(run),
             percent(run.overall.strict.value),
             interval(run.overall.strict),
             percent(run.overall.mean_score.value),
@@ -99,7 +196,7 @@ def _leaderboard(runs: Sequence[RunReport]) -> Table:
             percent(run.overall.tolerant_strict.value),
             percent(run.overall.tolerant_mean_score.value),
             percent(run.floor.strict),
-            ", ".join(mark.code.replace("_", " ") for mark in run.marks),
+            _marks(run),
         ]
         for run in runs
     ]
@@ -113,7 +210,16 @@ def _leaderboard(runs: Sequence[RunReport]) -> Table:
         (at, 0): Selection(run.name, title="Lost cases", filters={"show": "lost"})
         for at, run in enumerate(runs)
     }
-    return Table("Leaderboard", header[:shown], [row[:shown] for row in rows], [note], (0, 9), lost)
+    header = header[:shown]
+    rows = [row[:shown] for row in rows]
+    words = (0, 9)
+    range_notes = _range_notes(runs)
+    if range_notes:
+        words = (0, 10)
+        header.insert(4, "Possible range")
+        for row, run in zip(rows, runs, strict=True):
+            row.insert(4, _possible(run))
+    return Table("Leaderboard", header, rows, [note, *range_notes], words, lost)
 
 
 def _notes(report: Report) -> Table:
@@ -127,29 +233,6 @@ def _notes(report: Report) -> Table:
     ]
     rows += [["The report", note] for note in report.notes]
     return Table("Notes", ["On", "Note"], rows, words=(0, 1))
-
-
-def _differences(report: Report) -> Table:
-    pairs = report.comparisons
-    notes = ["In points of strict accuracy, on the cases that both runs scored."]
-    if len(pairs) > _MAX_PAIRS_SHOWN:
-        neighbours = set(pairwise(run.name for run in report.runs))
-        pairs = [pair for pair in pairs if (pair.run, pair.other) in neighbours]
-        notes.append("Only neighbours in the leaderboard are shown. --format json has every pair.")
-    within = sum(pair.difference.within_noise for pair in report.comparisons)
-    total = counted(len(report.comparisons), "difference")
-    notes.append(f"{within} of {total} {'is' if within == 1 else 'are'} within noise.")
-    header = ["Run", "Against", "Cases", "Difference", "95% interval", "Verdict"]
-    rows = [
-        [pair.run, pair.other, *_difference(pair.difference), _pair_verdict(pair)] for pair in pairs
-    ]
-    return Table("Paired differences", header, rows, notes, (0, 1, 5))
-
-
-def _pair_verdict(pair: Comparison) -> str:
-    verdict = _verdict(pair.difference, "better", "worse")
-    is_frail = not pair.difference.within_noise and pair.p_value_holm >= SIGNIFICANCE
-    return f"{verdict}, but not after Holm's correction" if is_frail else verdict
 
 
 def _verdict(difference: Difference, above: str, below: str) -> str:
@@ -170,17 +253,15 @@ def _floor(runs: Sequence[RunReport]) -> Table:
             run.name,
             str(run.over_floor.cases),
             percent(run.strict_of_scored),
-            *map(percent, run.floor_of_scored.by_strategy.values()),
+            *map(percent, run.floor.by_strategy.values()),
             *_difference(run.over_floor)[1:],
             _verdict(run.over_floor, "above the floor", "below the floor"),
         ]
         for run in runs
-        if run.over_floor and run.floor_of_scored
     ]
     note = (
-        "Every figure of a row is on the cases that the run scored, without its sample errors and "
-        "missing rows. The guesses are a random candidate and minute, the first candidate and the "
-        "window's middle, and the commonest labels of other days."
+        "The guesses are a random candidate and minute, the first candidate and the window's "
+        "middle, and the commonest labels of other days."
     )
     return Table("Against guessing", [*header, "95% interval", "Verdict"], rows, [note], (0, 8))
 
@@ -210,8 +291,8 @@ def _breakdown(
 ) -> Table:
     def cell(group: Scores | ElementScore | None) -> str:
         if isinstance(group, Scores):
-            return f"{group.strict.value:.1%} ({group.correct}/{group.attempts})"
-        return f"{group.accuracy:.1%} ({group.met}/{group.criteria})" if group else ABSENT
+            return _share(group.strict.value, group.correct, group.attempts, group.cases)
+        return _share(group.accuracy, group.met, group.criteria, group.cases) if group else ABSENT
 
     rows = [[run, *(cell(groups.get(name)) for name in names)] for run, groups in runs.items()]
     links = {
@@ -221,6 +302,12 @@ def _breakdown(
         if grid_filter and name in groups
     }
     return Table(title, ["Run", *names], rows, links=links)
+
+
+def _share(value: float, part: int, whole: int, cases: int) -> str:
+    """Where cases have uneven attempts, the fraction of attempts would contradict the share."""
+    basis = f"{part}/{whole}" if isclose(value, part / whole) else counted(cases, "case")
+    return f"{value:.1%} ({basis})"
 
 
 def _times(runs: Sequence[RunReport]) -> Table:
@@ -250,8 +337,8 @@ def _outcomes(runs: Sequence[RunReport]) -> Table:
     ]
     rows = [[run.name, *(str(run.outcomes[outcome]) for outcome in shown)] for run in runs]
     note = (
-        "Format: a tolerant reading scores higher. Count: too many or too few failures. A sample "
-        "error is a fault of the harness or the provider, and counts as 0 in the leaderboard."
+        "Format: the tolerant reading is wholly right. Count: too many or too few failures. A "
+        "sample error is a fault of the harness or the provider, and is in no score."
     )
     if "cut_off" in shown:
         note += " Cut off: the length limit ended the reply that should have held the answer."
@@ -285,7 +372,7 @@ def _usage(runs: Sequence[RunReport]) -> Table:
 
 
 def _epochs(runs: Sequence[RunReport]) -> Table:
-    repeated = [run for run in runs if run.epochs.count > 1]
+    repeated = [run for run in runs if len(run.epochs.strict) > 1]
     counts = {run.epochs.count for run in repeated}
     ks = sorted(counts | {k for k in (1, 2, 3, 5, 10) if k <= max(counts, default=0)})
     header = ["Run", "Epochs", "Lowest", "Highest", "Standard deviation"]

@@ -5,13 +5,15 @@ import re
 import shutil
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import rich.box
 import rich.table
 from rich.cells import cell_len
 from rich.console import Console, JustifyMethod
 from rich.text import Text
+
+from openrca_inspect.results.statistics.intervals import Estimate
 
 ABSENT = "-"
 SCORE_HEADINGS = ("Mean score", "Partial share", "Tolerant strict", "Tolerant mean")
@@ -40,10 +42,24 @@ class Table:
     """The columns that hold words. The others hold figures."""
     links: Mapping[tuple[int, int], Selection] = field(default_factory=dict)
     """By row and column."""
+    plot_column: int | None = None
+    """One that draws with characters, and so is only for a terminal."""
+
+    def without_plot(self) -> "Table":
+        plot = self.plot_column
+        if plot is None:
+            return self
+        header, *rows = ([*row[:plot], *row[plot + 1 :]] for row in (self.header, *self.rows))
+        words = [at - (at > plot) for at in self.words if at != plot]
+        return replace(self, header=header, rows=rows, words=words, plot_column=None)
 
 
 def percent(value: float | None, places: int = 2) -> str:
     return ABSENT if value is None else f"{value:.{places}%}"
+
+
+def interval(estimate: Estimate, sign: str = "") -> str:
+    return f"{100 * estimate.low:{sign}.1f} to {100 * estimate.high:{sign}.1f}"
 
 
 def print_tables(tables: Iterable[Table]) -> None:
@@ -106,7 +122,7 @@ def _drawn(table: Table, widths: Mapping[int, int]) -> rich.table.Table:
 
 def as_markdown(tables: Iterable[Table]) -> str:
     blocks = []
-    for table in tables:
+    for table in map(Table.without_plot, tables):
         rule = ["---" if at in table.words else "--:" for at in range(len(table.header))]
         cells = [map(_escape, table.header), rule, *(map(_escape, row) for row in table.rows)]
         grid = "\n".join(f"| {' | '.join(row)} |" for row in cells)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from openrca_inspect.results.reading.log_locations import is_remote, local_path
 from openrca_inspect.results.reading.redaction import shown_path
 from openrca_inspect.results.reading.runs import Run
 from openrca_inspect.runtime.errors import OpenRCAError
@@ -29,8 +30,28 @@ def linked_logs(runs: Iterable[Run]) -> list[str]:
     return list(dict.fromkeys(place.log for place in places if place))
 
 
-def links_in_place(logs: Sequence[str], inputs: Sequence[Path], hosted: str | None) -> Links:
+def links_in_place(logs: Sequence[str], inputs: Sequence[str], hosted: str | None) -> Links:
     """To a viewer of the folder that the user named, or that holds all that they named."""
+    here = _local_links(
+        [log for log in logs if not is_remote(log)],
+        [local_path(given) for given in inputs if not is_remote(given)],
+    )
+    files = {}
+    commands = {}
+    for log in logs:
+        if is_remote(log):
+            folders = (given.rstrip("/") for given in inputs)
+            holders = [folder for folder in folders if log.startswith(f"{folder}/")]
+            root = holders[0] if holders else log.rpartition("/")[0]
+            files[log] = log.removeprefix(f"{root}/")
+            commands[log] = _command(shown_path(root))
+        else:
+            files[log] = here.files[log]
+            commands[log] = here.commands[log]
+    return Links(files, commands, hosted)
+
+
+def _local_links(logs: Sequence[str], inputs: Sequence[Path]) -> Links:
     folders = [_whole(path) if path.is_dir() else _whole(path).parent for path in inputs]
     roots = {
         log: next(filter(_whole(log).is_relative_to, folders), _whole(log).parent) for log in logs
@@ -41,7 +62,6 @@ def links_in_place(logs: Sequence[str], inputs: Sequence[Path], hosted: str | No
     return Links(
         {log: _whole(log).relative_to(root).as_posix() for log, root in roots.items()},
         {log: _command(shown_path(root)) for log, root in roots.items()},
-        hosted,
     )
 
 

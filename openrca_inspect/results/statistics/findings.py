@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from openrca_inspect.results.plurals_and_lists import counted
-from openrca_inspect.results.reading.runs import Attempt, CaseKey, Run, Transcript
+from openrca_inspect.results.reading.runs import Attempt, Calls, CaseKey, Run, Transcript
 from openrca_inspect.results.reading.transcripts import read_conduct
 from openrca_inspect.results.statistics.intervals import SIGNIFICANCE, Estimate, holm, paired, share
 from openrca_inspect.results.why.answers import check_answer
@@ -115,11 +115,20 @@ def _tally(run: Run, reviews: Mapping[Transcript, Review]) -> tuple[dict[str, Fi
                 continue
             found = check_answer(attempt.case, attempt.details, relatives[attempt.case.system.name])
             errors: set[str] = set()
+            calls = None
             if attempt.transcript and attempt.transcript in reviews:
-                found |= reviews[attempt.transcript].found
-                errors.update(reviews[attempt.transcript].errors.values())
+                review = reviews[attempt.transcript]
+                found |= review.found
+                errors.update(review.errors.values())
+                calls = Calls(review.calls, len(review.errors), len(review.repeats))
             held = tuple(rule for rule in RULES if found.get(rule))
-            attempts[at] = replace(attempt, findings=held, call_errors=tuple(sorted(errors)))
+            attempts[at] = replace(
+                attempt,
+                findings=held,
+                call_errors=tuple(sorted(errors)),
+                judged_by=tuple(found),
+                calls=calls,
+            )
             for rule, holds in found.items():
                 verdicts[rule].setdefault(key, []).append((attempt, holds))
 

@@ -45,9 +45,17 @@ class Guesser:
 
     def floor(self, run: Run, keys: Collection[CaseKey]) -> tuple[Floor, dict[CaseKey, float]]:
         """The floor on some of a run's cases, and the best strategy's strict score on each."""
+        scores = self.by_case(run, keys)
+        means = {strategy: fmean(by_case.values()) for strategy, by_case in scores.items()}
+        best = max(means, key=means.__getitem__)
+        by_strategy = {strategy: means.get(strategy) for strategy in STRATEGIES}
+        return Floor(means[best], best, by_strategy), scores[best]
+
+    def by_case(self, run: Run, keys: Collection[CaseKey]) -> dict[str, dict[CaseKey, float]]:
+        """Each strategy's strict scores. `prior` is left out if the labels are not at hand."""
         folders = {name: self._labels_folder(run, name) for name in run.origins}
         cases = {key: run.attempts[key][0].case.plain for key in keys}
-        scores = {
+        return {
             strategy: {
                 key: self._score(strategy, key, case, folders[case.system.name])
                 for key, case in cases.items()
@@ -55,10 +63,6 @@ class Guesser:
             for strategy in STRATEGIES
             if strategy != "prior" or all(folders.values())
         }
-        means = {strategy: fmean(by_case.values()) for strategy, by_case in scores.items()}
-        best = max(means, key=means.__getitem__)
-        by_strategy = {strategy: means.get(strategy) for strategy in STRATEGIES}
-        return Floor(means[best], best, by_strategy), scores[best]
 
     def _score(self, strategy: str, key: CaseKey, case: Case, folder: Path | None) -> float:
         folder = folder if strategy == "prior" else None

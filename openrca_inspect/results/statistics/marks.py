@@ -2,15 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from openrca_inspect.backends.registry import UNISOLATED
 from openrca_inspect.results.plurals_and_lists import counted, listed
 from openrca_inspect.results.reading.run_names import differing_keys, spell_out
 from openrca_inspect.results.reading.runs import Run
-from openrca_inspect.results.statistics.published import BENCHMARK_CASES, is_whole_benchmark
-from openrca_inspect.results.statistics.run_scores import strict_of_scored
+from openrca_inspect.results.statistics.comparisons import compare_runs
+from openrca_inspect.results.statistics.published import (
+    CASES_BY_SYSTEM,
+    has_whole_systems,
+)
+from openrca_inspect.results.statistics.run_scores import possible_strict
 
+# Stricter than elsewhere, since this test is made unasked on every row of several logs.
+_DISAGREEMENT = 0.01
 _UNSCORED = (("errors", "error", "sample error"), ("missing", "missing", "missing row"))
 _MODEL_EVENTS = {
     "prompt_truncated": "the server seems to have cut the prompt. Give it a longer context.",
@@ -31,25 +37,35 @@ def mark_runs(runs: Sequence[Run]) -> dict[str, list[Mark]]:
     marks = {}
     for data in {run.setup.data for run in runs}:
         peers = [run for run in runs if run.setup.data == data]
-        cases = len({case.id for run in peers for case in run.cases})
         for run in peers:
-            found = [*_data(run, peers), *_coverage(run, cases), *_faults(run)]
+            found = [*_data(run, peers), *_coverage(run, peers), *_faults(run)]
+            found += [*_pooling(run), *_replays(run, peers)]
             marks[run.name] = [Mark(*mark) for mark in (*found, *_protocol(run, peers))]
     return marks
 
 
-def _coverage(run: Run, known_cases: int) -> Iterator[tuple[str, str]]:
+def _whole_size(run: Run, peers: Sequence[Run]) -> int:
+    """How many cases a whole run of its systems, or of its split, has."""
+    if run.is_split:
+        return run.offered
+    if run.setup.data == "openrca":
+        return max(run.offered, sum(CASES_BY_SYSTEM.get(system, 0) for system in run.origins))
+    known = {case.id for peer in peers for case in peer.cases if case.system.name in run.origins}
+    return max(run.offered, len(known))
+
+
+def _coverage(run: Run, peers: Sequence[Run]) -> Iterator[tuple[str, str]]:
     has = len(run.attempts)
-    total = BENCHMARK_CASES if run.setup.data == "openrca" else max(known_cases, run.offered)
+    total = _whole_size(run, peers)
     if piloted := sum(all(one.in_pilot for one in tries) for tries in run.attempts.values()):
         yield "pilot", f"It is a pilot: {counted(piloted, 'case')} picked to stand for the task."
     if has < total:
         yield "partial", f"It has {has} of {total} cases."
-    elif run.setup.data == "openrca" and not is_whole_benchmark(run):
+    elif run.setup.data == "openrca" and not run.is_split and not has_whole_systems(run):
         yield "other_labels", "Its cases or labels are not those of the benchmark."
     if run.unfinished:
         samples = counted(run.unfinished.total(), "planned sample")
-        yield "unfinished", f"Its figures leave out {samples} that did not finish."
+        yield "unfinished", f"Its figures leave out {samples} that did not finish.{_range(run)}"
     tries = sorted(set(map(len, run.attempts.values())))
     if len(tries) > 1:
         spread = f"{tries[0]} to {tries[-1]}"
@@ -76,17 +92,60 @@ def _data(run: Run, peers: Sequence[Run]) -> Iterator[tuple[str, str]]:
 
 def _faults(run: Run) -> Iterator[tuple[str, str]]:
     tally = Counter(attempt.outcome for attempt in run.all_attempts)
-    rest = strict_of_scored(run)
-    without = "" if rest is None else f" Without them, strict accuracy is {rest:.2%}."
     for code, outcome, noun in _UNSCORED:
         if tally[outcome]:
-            yield code, f"Its figures count {counted(tally[outcome], noun)} as 0.{without}"
+            yield code, f"Its figures leave out {counted(tally[outcome], noun)}.{_range(run)}"
     events = Counter(event for attempt in run.all_attempts for event in attempt.usage.model_events)
     for code, text in _MODEL_EVENTS.items():
         if events[code]:
             yield code, f"In {counted(events[code], 'attempt')}, {text}"
     if run.is_invalidated:
         yield "invalidated", "Its figures include samples that were invalidated and not run again."
+
+
+def _range(run: Run) -> str:
+    possible = possible_strict(run)
+    return (
+        f" With a score for every attempt, strict accuracy would be {possible.low:.1%} to "
+        f"{possible.high:.1%}."
+    )
+
+
+def _pooling(run: Run) -> Iterator[tuple[str, str]]:
+    if run.pooled_over:
+        yield "pooled", f"It pools logs that differ in {listed(run.pooled_over)}."
+    tasks: dict[str, Run] = {}
+    for attempt in run.all_attempts:
+        if attempt.task_id not in tasks:
+            tasks[attempt.task_id] = replace(run, attempts={}, name=attempt.task_id)
+        tasks[attempt.task_id].add(attempt)
+    pairs = compare_runs(list(tasks.values())) if len(tasks) > 1 else []
+    if gaps := [pair.difference.strict for pair in pairs if pair.p_value_holm < _DISAGREEMENT]:
+        points = 100 * max(abs(gap.value) for gap in gaps)
+        yield (
+            "logs_disagree",
+            f"Its logs record one set-up, yet differ by up to {points:.0f} points on the same "
+            "cases. If other weights were served, report them apart, and give each run "
+            "--metadata or --tags.",
+        )
+
+
+def _replays(run: Run, peers: Sequence[Run]) -> Iterator[tuple[str, str]]:
+    copies = [attempt for attempt in run.all_attempts if attempt.is_copy]
+    if not copies:
+        return
+    replies = {attempt.reply_id for attempt in copies}
+    sources = [
+        peer.name
+        for peer in peers
+        if any(not one.is_copy and one.reply_id in replies for one in peer.all_attempts)
+    ]
+    answers = counted(len(copies), "answer")
+    yield (
+        "replayed",
+        f"Inspect's cache replayed {answers} of {listed(sources) or 'an earlier run'}. If that "
+        "was another model under the same name and address, run it again without --cache.",
+    )
 
 
 def _protocol(run: Run, peers: Sequence[Run]) -> Iterator[tuple[str, str]]:

@@ -1,4 +1,7 @@
-"""One run's figures. The names of these fields are the keys of `--format json`."""
+"""One run's figures. The names of these fields are the keys of `--format json`.
+
+A sample error or a missing row is never the model's doing, so it is in no figure but the range.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -33,6 +36,17 @@ class ElementScore:
     criteria: int
     met: int
     accuracy: float
+    """A case's attempts share one weight."""
+    cases: int
+
+
+@dataclass(frozen=True)
+class Range:
+    """Strict accuracy if every attempt without a score were wrong, and if every one were right."""
+
+    low: float
+    high: float
+    unscored: int
 
 
 @dataclass(frozen=True)
@@ -60,7 +74,9 @@ class UsageFigures:
 @dataclass(frozen=True)
 class Epochs:
     count: int
-    """The number of attempts that every case has."""
+    """The number of attempts that every case has, with its sample errors."""
+    fewest_scored: int
+    most_scored: int
     strict: list[float]
     strict_sd: float | None
     pass_at_k: dict[str, float]
@@ -77,7 +93,7 @@ class Confusion:
 
 
 def scores(cases: Collection[Sequence[Attempt]]) -> Scores:
-    """The scores of some cases, from the attempts at each."""
+    """The scores of some cases, from the scored attempts at each."""
     windows = [attempts[0].case.window for attempts in cases]
     values = [[attempt.values for attempt in attempts] for attempts in cases]
 
@@ -101,8 +117,21 @@ def scored_strict(attempts: Iterable[Attempt]) -> float | None:
     return _mean(attempt.values["strict"] for attempt in attempts if attempt.is_scored)
 
 
-def strict_of_scored(run: Run) -> float | None:
-    return _mean(map(scored_strict, run.attempts.values()))
+def possible_strict(run: Run) -> Range:
+    """Over every case that was planned, with those that did not finish."""
+    not_begun = run.unfinished.copy()
+    lows = []
+    highs = []
+    unscored = 0
+    for attempts in run.attempts.values():
+        planned = len(attempts) + not_begun.pop(attempts[0].case.id, 0)
+        known = [attempt.values["strict"] for attempt in attempts if attempt.is_scored]
+        unscored += planned - len(known)
+        lows.append(sum(known) / planned)
+        highs.append((sum(known) + planned - len(known)) / planned)
+    lows += [0] * len(not_begun)
+    highs += [1] * len(not_begun)
+    return Range(fmean(lows), fmean(highs), unscored + not_begun.total())
 
 
 def by_system(run: Run) -> dict[str, Scores]:
@@ -114,24 +143,30 @@ def by_difficulty(run: Run) -> dict[str, Scores]:
 
 
 def by_element(run: Run) -> dict[str, ElementScore]:
-    tally = Counter(
-        (criterion.element, met)
-        for attempt in run.all_attempts
-        for criterion, met in zip(
-            attempt.case.question.criteria, attempt.details["met"], strict=True
-        )
-    )
+    verdicts: dict[str, list[list[bool]]] = {element: [] for element in ELEMENTS}
+    cases: Counter[str] = Counter()
+    for attempts in run.scored_attempts.values():
+        criteria = attempts[0].case.question.criteria
+        cases.update({criterion.element for criterion in criteria})
+        for at, criterion in enumerate(criteria):
+            verdicts[criterion.element].append([one.details["met"][at] for one in attempts])
     return {
-        element: ElementScore(asked, tally[element, True], tally[element, True] / asked)
-        for element in ELEMENTS
-        if (asked := tally[element, True] + tally[element, False])
+        element: ElementScore(
+            criteria=sum(map(len, asked)),
+            met=sum(map(sum, asked)),
+            accuracy=fmean(map(fmean, asked)),
+            cases=cases[element],
+        )
+        for element, asked in verdicts.items()
+        if asked
     }
 
 
 def time_error(run: Run) -> TimeError:
-    criteria = (point for attempt in run.all_attempts for point in attempt.case.question.criteria)
+    scored = [attempt for attempt in run.all_attempts if attempt.is_scored]
+    criteria = (point for attempt in scored for point in attempt.case.question.criteria)
     asked = sum(point.element == "time" for point in criteria)
-    errors = [seconds for attempt in run.all_attempts for seconds in attempt.details["time_errors"]]
+    errors = [seconds for attempt in scored for seconds in attempt.details["time_errors"]]
     if not errors:
         return TimeError(asked, 0)
     sizes = [abs(seconds) for seconds in errors]
@@ -168,13 +203,17 @@ def usage(run: Run) -> UsageFigures:
 
 
 def epochs(run: Run) -> Epochs:
-    solved = [[attempt.values["strict"] for attempt in tries] for tries in run.attempts.values()]
-    strict = [fmean(epoch) for epoch in zip(*solved, strict=False)]
+    """pass@k is over the cases that have k scored attempts."""
+    by_epoch = list(zip(*run.attempts.values(), strict=False))
+    strict = [mean for mean in map(scored_strict, by_epoch) if mean is not None]
+    solved = [[one.values["strict"] for one in tries] for tries in run.scored_attempts.values()]
+    sizes = list(map(len, solved))
     pass_at_k = {
-        str(k): fmean(pass_at(k, len(case), case.count(1)) for case in solved)
-        for k in range(1, len(strict) + 1)
+        str(k): fmean(pass_at(k, len(case), case.count(1)) for case in solved if len(case) >= k)
+        for k in range(1, min(len(by_epoch), max(sizes)) + 1)
     }
-    return Epochs(len(strict), strict, stdev(strict) if len(strict) > 1 else None, pass_at_k)
+    spread = stdev(strict) if len(strict) > 1 else None
+    return Epochs(len(by_epoch), min(sizes), max(sizes), strict, spread, pass_at_k)
 
 
 def reason_confusion(run: Run) -> list[Confusion]:
@@ -208,7 +247,7 @@ def reason_answers(run: Run) -> dict[tuple[str, str, str], list[tuple[Attempt, b
 
 def _grouped(run: Run, group_of: Callable[[Case], str], names: Iterable[str]) -> dict[str, Scores]:
     groups: dict[str, list[list[Attempt]]] = {name: [] for name in names}
-    for attempts in run.attempts.values():
+    for attempts in run.scored_attempts.values():
         groups[group_of(attempts[0].case)].append(attempts)
     return {name: scores(cases) for name, cases in groups.items() if cases}
 

@@ -1,0 +1,80 @@
+"""What a log says of where its model was served, and what its user wrote on it.
+
+Checkpoints are often served under one name, and then only these tell them apart.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from inspect_ai.log import EvalLog
+
+from openrca_inspect.results.reading.redaction import Redactor, is_secret
+
+# Our task adds these, and what they say is recorded elsewhere.
+_OUR_TAGS = {"generated-data", "partial-data", "pilot", "disguised"}
+_USUAL_PATHS = {"", "/v1"}
+_CREDENTIAL_HEADER = re.compile(r"key|token|auth", re.IGNORECASE)
+
+
+def read_labels(header: EvalLog, redactor: Redactor) -> dict[str, Any]:
+    """Tags and metadata are as they stand after any `edit_eval_log`."""
+    spec = header.eval
+    metadata = {name: value for name, value in header.metadata.items() if name != "openrca"}
+    labels = _flattened("metadata", redactor.setting(metadata))
+    if tags := sorted(set(header.tags) - _OUR_TAGS):
+        labels["tags"] = ",".join(redactor.setting(tags))
+    if spec.model_base_url:
+        labels["base_url"] = _shown_address(spec.model_base_url, redactor)
+    for role, given in (spec.model_roles or {}).items():
+        models = given if isinstance(given, list) else [given]
+        addresses = [_shown_address(model.base_url, redactor) for model in models if model.base_url]
+        if addresses:
+            labels[f"role.{role}_base_url"] = " ".join(addresses)
+    if headers := _routing_headers(header):
+        labels["headers"] = _digest(headers)
+    return labels
+
+
+def _flattened(name: str, value: Any) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        return {} if value is None else {name: value}
+    flat: dict[str, Any] = {}
+    for key, inner in value.items():
+        flat |= _flattened(f"{name}.{key}", inner)
+    return flat
+
+
+def _shown_address(url: str, redactor: Redactor) -> str:
+    """The host and port. A path or a query can hold a key, so it leaves only a digest."""
+    try:
+        parts = urlsplit(url)
+        port = f":{parts.port}" if parts.port else ""
+    except ValueError:
+        return _digest(url)
+    # A key that was changed between two runs must not part them.
+    query = str(redactor.setting(f"https://host?{parts.query}")) if parts.query else ""
+    path = parts.path.rstrip("/")
+    rest = "" if path in _USUAL_PATHS and not query else f"/{_digest([path, query])}"
+    return f"{parts.hostname}{port}{rest}" if parts.hostname else _digest(url)
+
+
+def _routing_headers(header: EvalLog) -> list[tuple[str, str]]:
+    """A gateway can choose the model by a request's header."""
+    config = header.eval.model_generate_config.merge(header.plan.config)
+    headers = dict(config.extra_headers or {})
+    of_client = header.eval.model_args.get("default_headers")
+    if isinstance(of_client, Mapping):
+        headers |= of_client
+    return sorted(
+        (str(name).casefold(), str(value))
+        for name, value in headers.items()
+        if not is_secret(name) and not _CREDENTIAL_HEADER.search(str(name))
+    )
+
+
+def _digest(value: object) -> str:
+    return "…" + hashlib.sha256(json.dumps(value).encode()).hexdigest()[:6]
