@@ -15,7 +15,7 @@ from inspect_ai.model import ChatMessageUser
 
 from openrca_inspect import OpenRCAError, bank, detector, grade, guess, openrca
 from openrca_inspect.data.disguise.cases import Disguise
-from openrca_inspect.data.disguise.source import disguised_source
+from openrca_inspect.data.disguise.source import Disguises, disguised_source
 from openrca_inspect.data.source import DATASET, REVISION, open_source
 from openrca_inspect.runtime.disguise.files import Twin, write_twins
 from openrca_inspect.runtime.disguise.text import TextMask
@@ -277,6 +277,11 @@ def test_a_copy_that_older_rules_wrote_is_corrected_where_it_is_wrong(data):
     results_support.openrca("pull", "--data-dir", data, "--systems", "Bank", "--disguise", 2)
     assert (right.file.stat().st_mtime_ns, wrong.file.read_bytes()) == (modified, contents)
     assert (right.size(), wrong.size()) == (right.file.stat().st_size, len(contents))
+
+
+def test_a_pod_never_mounts_the_folder_that_an_older_job_filled():
+    disguises = Disguises.draw([BANK], 2)
+    assert disguises.on_volume == f".openrca/disguised/v2/{disguises.folder_name}"
 
 
 def test_a_read_only_cache_s_older_copy_gives_way_to_one_outside_it(hub, waits, monkeypatch):

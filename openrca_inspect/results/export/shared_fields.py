@@ -99,16 +99,16 @@ _PARTS = {
 }
 # What the model read, since a tool's error goes to it.
 _TOOL_ERROR = _whole("type message")
-_MESSAGE = _whole("id role source tool_call_id function") | {
+_MESSAGE: dict[str, Shape] = _whole("id role source tool_call_id function") | {
     "content": _content,
     "tool_calls": _whole("id function arguments parse_error view type"),
     "error": _TOOL_ERROR,
 }
 # Its `model` is left out: a server may give the path of its weights there.
-_OUTPUT = _whole("completion usage time") | {
+_OUTPUT: dict[str, Shape] = _whole("completion usage time") | {
     "choices": _whole("stop_reason") | {"message": _MESSAGE}
 }
-_CASE = _whole("id epoch input target") | {
+_CASE: dict[str, Shape] = _whole("id epoch input target") | {
     "metadata": _figures_and(
         "system task_index difficulty day split window window_start timezone excerpt agent_version"
     )
