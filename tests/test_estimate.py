@@ -2,17 +2,21 @@ import json
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 from inspect_ai import task_with
 from inspect_ai.log import EvalError, read_eval_log, write_eval_log
-from inspect_ai.model import ModelCost, ModelUsage, compute_model_cost
+from inspect_ai.model import ModelCost, ModelOutput, ModelUsage, compute_model_cost, get_model
 
+from benchmarks import comparison_plans
 from benchmarks.estimate import any_length, coverage, fixed_prompt, mostly_all_turns, power
 from openrca_inspect import OpenRCAError, bank, pull
 from openrca_inspect import openrca as whole_task
 from openrca_inspect.benchmark.pilots import choose_pilot
 from openrca_inspect.results.estimate.power import plan_comparison
 from openrca_inspect.results.estimate.totals import project_total
+from tests.bucket import bucket  # noqa: F401
+from tests.report_logs import save
 from tests.results_support import lines_of, openrca, refusal, without_sandbox
 from tests.support import cases_of, run
 
@@ -44,9 +48,26 @@ def log(original):
     return log
 
 
+def estimate_of(*words):
+    return json.loads(openrca("estimate", *words, "--format", "json").stdout)
+
+
 def estimate(log, *words):
     write_eval_log(log, "pilot.eval")
-    return json.loads(openrca("estimate", "pilot.eval", "--format", "json", *words).stdout)
+    return estimate_of("pilot.eval", *words)
+
+
+def save_model(log, name, solved):
+    """As the pilot of another model, with a case for each of `solved`."""
+    own = log.model_copy(deep=True)
+    own.eval.model, own.samples = f"lab/{name}", []
+    for at, is_solved in enumerate(solved):
+        sample = log.samples[at % len(log.samples)].model_copy(deep=True, update={"id": f"c{at}"})
+        sample.metadata["row"] = at
+        sample.scores["openrca_score"].value["strict"] = is_solved
+        own.samples.append(sample)
+    own.eval.dataset.sample_ids = [sample.id for sample in own.samples]
+    save(own, name)
 
 
 @pytest.mark.reference
@@ -126,7 +147,7 @@ def test_a_local_model_s_path_is_not_shown(log):
 def test_what_weakens_an_estimate_is_said(log):
     log.samples[0].error = EvalError(message="down", traceback="", traceback_ansi="")
     log.samples[0].model_usage, log.samples = {}, log.samples[:4]
-    log.eval.dataset.sample_ids = log.eval.dataset.sample_ids[:5]
+    log.eval.dataset.sample_ids = [*(sample.id for sample in log.samples), "telecom-000"]
     made = estimate(log)
     assert (made["pilot_cases"], made["output_tokens"]["value"]) == (3, 16 * 100_000)
     for words in ("generated", "--limit", "no case of Tele", "2 samples with", "3 cases can"):
@@ -150,7 +171,12 @@ def test_bad_input_names_the_fix(log):
     log.samples = log.samples[:1]
     write_eval_log(log, "one.eval")
     assert "1 finished case" in refusal("estimate", "one.eval")
-    assert "holds 2 logs" in refusal("estimate", ".")
+    assert "does not exist" in refusal("estimate", "nowhere")
+    Path("empty").mkdir()
+    assert "-T pilot=30" in refusal("estimate", "empty")
+    log.eval.metadata = None
+    write_eval_log(log, "foreign.eval")
+    assert "not from an OpenRCA task" in refusal("estimate", "foreign.eval")
 
 
 def test_the_download_is_that_of_the_whole_task_less_what_the_cache_has(log, waits, generated):
@@ -186,3 +212,112 @@ def test_the_planned_cases_or_epochs_find_the_difference():
     assert 0.75 < power(0.3, 0.2, coarse.cases, 1, trials=500) < 0.87
     assert power(0.3, 0.09, 335, 1, trials=500) < 0.75 < power(0.3, 0.09, 335, 2, trials=500)
     assert plan_comparison([[1, 1], [0, 0]], [0.1], 335, 1).repeatability == 1
+
+
+def test_one_pilot_gives_the_range_from_related_to_unrelated_models(log):
+    (need,) = plan_comparison([[1]] * 24 + [[0]] * 74, [0.05], 335, 1.3).needs
+    assert (need.fewest_epochs, need.most_epochs) == (3, None)
+    windows = np.arange(335) * 6 // 7
+    related, unrelated = comparison_plans.Models(0.05, 1), comparison_plans.Models(0.05, 0)
+    assert comparison_plans.power(related, windows, 3, trials=200) > 0.8
+    assert comparison_plans.power(unrelated, windows, 50, trials=200) < 0.6
+
+    write_eval_log(log, "pilot.eval")
+    lines = lines_of(openrca("estimate", "pilot.eval", "--difference", 30))
+    assert lines["30 points"][0] == "related" and lines["30 points"][2].isdecimal()
+    assert lines["unrelated"][1] == "no number is enough"
+
+
+def test_epochs_planned_from_two_pilots_find_the_difference():
+    windows = np.arange(335)
+    related, unrelated = comparison_plans.Models(0.05, 0.9), comparison_plans.Models(0.05, 0)
+    epochs, named, found = comparison_plans.try_plans(related, windows, windows < 100, 2, 150)
+    assert 3 <= epochs <= 4 and named > 0.9 and 0.75 < found < 0.93
+    assert comparison_plans.try_plans(unrelated, windows, windows < 100, 2, 50)[1] < 0.1
+
+
+@pytest.mark.parametrize("other", [[[0]] * 12, [[1], [0]] * 6, [[0], [1]] * 6, [[1, 0]] * 12])
+def test_pilots_that_agree_wholly_or_never_still_give_an_ordered_range(other):
+    plan = plan_comparison([[1], [0]] * 6, [0.01, 0.1, 0.5], 335, 1.3, other)
+    shared = plan.shared_difficulty
+    assert 0 <= shared.low <= shared.value <= shared.high <= 1
+    for need in plan.needs:
+        assert need.fewest_cases <= need.cases <= need.most_cases
+        epochs = [count or np.inf for count in (need.fewest_epochs, need.epochs, need.most_epochs)]
+        assert epochs == sorted(epochs)
+
+
+def test_a_folder_gives_each_run_their_total_and_what_each_pair_shares(log):
+    save_model(log, "a", [1, 0, 0, 0] * 6)
+    save_model(log, "b", [1, 0, 0, 0] * 6)
+    save_model(log, "c", [0, 1, 0, 0] * 6)
+    save_model(log, "d", [1])
+    made = estimate_of("logs", "--price", PRICE)
+    assert [run["name"] for run in made["runs"]] == ["lab/a", "lab/b", "lab/c"]
+    assert made["runs"][0] == estimate_of("logs/a.eval", "--price", PRICE)
+    assert made["total"]["cost_usd"]["value"] == pytest.approx(3 * 16 * 5.3)
+    assert "lab/d has 1 finished case" in made["notes"][0]
+    alike, unlike, _ = (pair["comparison"] for pair in made["pairs"])
+    assert (alike["shared_difficulty"]["value"], unlike["shared_difficulty"]["value"]) == (1, 0)
+    assert alike["needs"][1]["cases"] < unlike["needs"][1]["cases"] / 2
+
+    text = openrca("estimate", "logs/a.eval", "logs/c.eval", "--price", PRICE)
+    assert lines_of(text)["Total"][2] == "$170"
+    assert "Shared difficulty" in text.stdout
+    assert estimate_of("logs")["total"]["cost_usd"] is None
+
+
+def test_only_pilots_of_one_set_up_and_task_are_pooled(log):
+    save(log, "1")
+    save(log, "2")
+    assert estimate_of("logs")["pilot_attempts"] == 16
+    log.eval.metadata["openrca"]["whole_task"]["by_system"]["Bank"] += 1
+    save(log, "3")
+    made = estimate_of("logs")
+    assert [(run["cases"], run["pilot_attempts"]) for run in made["runs"]] == [(16, 16), (17, 8)]
+    assert made["runs"][0]["name"] != made["runs"][1]["name"]
+    log.eval.model_base_url = "http://127.0.0.1:8001/v1"
+    save(log, "4")
+    assert len({run["name"] for run in estimate_of("logs")["runs"]}) == 3
+
+
+def test_calls_that_the_cache_replayed_are_neither_free_nor_new(generated, tmp_path, monkeypatch):
+    def reply(messages, tools, tool_choice, config):
+        output = ModelOutput.from_content("mock", "No idea.")
+        output.usage = ModelUsage(input_tokens=100 * len(messages[-1].text), output_tokens=900)
+        return output
+
+    def pilot(size, folder, **options):
+        task = whole_task(data_dir=str(generated), sandbox="local", pilot=size)
+        task = task_with(task, setup=without_sandbox(str(generated)))
+        return run(task, model, log_dir=folder, **options)
+
+    monkeypatch.setenv("INSPECT_CACHE_DIR", str(tmp_path / "cache"))
+    model = get_model("mockllm/model", custom_outputs=reply, memoize=False)
+    pilot(4, "cached/first", cache=True)
+    second = pilot(6, "cached/second", cache=True)
+    assert sum(not sample.model_usage for sample in second.samples) == 4
+    pilot(6, "fresh")
+    fresh = estimate_of("fresh", "--price", PRICE)
+    for logs in ("cached/second", "cached"):
+        made = estimate_of(logs, "--price", PRICE)
+        assert made["cost_usd"] == pytest.approx(fresh["cost_usd"])
+        assert made["pilot_attempts"] == 6
+
+    before = estimate_of(second.location)["sample_seconds"]["value"]
+    for sample in second.samples:
+        for event in sample.events:
+            if event.event == "model" and event.cache == "read":
+                assert event.output.time is not None
+                event.output.time += 600
+    assert estimate(second)["sample_seconds"]["value"] == pytest.approx(before + 16 * 600 * 4 / 6)
+
+
+@pytest.mark.minio
+def test_pilots_in_a_bucket(log, bucket):  # noqa: F811
+    save_model(log, "a", [1, 0] * 6)
+    save_model(log, "b", [1, 1, 0] * 4)
+    folder = bucket.upload("logs", "pilots")
+    assert estimate_of(folder) == estimate_of("logs")
+    assert estimate_of(f"{folder}/a.eval") == estimate_of("logs/a.eval")
+    assert "Cannot read" in refusal("estimate", f"{folder}/missing.eval")

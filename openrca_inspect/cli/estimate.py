@@ -6,7 +6,7 @@ _MOST = 1_000_000
 
 
 @click.command()
-@click.argument("log", type=click.Path(exists=True, path_type=Path))
+@click.argument("logs", nargs=-1, required=True)
 @click.option(
     "--format",
     "form",
@@ -48,7 +48,7 @@ _MOST = 1_000_000
     help="A gap in strict accuracy to tell apart, in percentage points. It can be repeated.",
 )
 def estimate(
-    log: Path,
+    logs: tuple[str, ...],
     form: str,
     price: str | None,
     model_cost_config: Path | None,
@@ -58,20 +58,35 @@ def estimate(
 ) -> None:
     """Project a pilot's tokens, cost and time to the whole task.
 
-    LOG is from a run such as: inspect eval openrca_inspect/openrca -T pilot=30
+    LOGS are logs or folders of them, on this machine or at a URL such as s3://, from runs such as:
+    inspect eval openrca_inspect/openrca -T pilot=30
+
+    Pilots of several models also show how large a run must be to tell those models apart.
     """
     import json
     from dataclasses import asdict
 
-    from openrca_inspect.results.estimate.pilot_log import read_pilot
+    from openrca_inspect.results.estimate.pilot_log import read_pilots
     from openrca_inspect.results.estimate.prices import read_prices
     from openrca_inspect.results.estimate.projection import project
-    from openrca_inspect.results.estimate.text import projection_tables
+    from openrca_inspect.results.estimate.several_runs import combine
+    from openrca_inspect.results.estimate.text import projection_tables, several_runs_tables
     from openrca_inspect.results.rendering.tables import print_tables
 
     prices = read_prices(model_cost_config, price)
-    made = project(read_pilot(log), prices, [gap / 100 for gap in points], epochs, parallel)
-    if form == "json":
-        click.echo(json.dumps(asdict(made), indent=2))
+    differences = [gap / 100 for gap in points]
+    notes: list[str] = []
+    pilots = read_pilots(logs, notes)
+    projections = [project(pilot, prices, differences, epochs, parallel) for pilot in pilots]
+    if len(projections) == 1:
+        projections[0].notes.extend(notes)
+        figures = asdict(projections[0])
+        tables = projection_tables(projections[0])
     else:
-        print_tables(projection_tables(made))
+        several = combine(pilots, projections, differences, notes)
+        figures = asdict(several)
+        tables = several_runs_tables(several)
+    if form == "json":
+        click.echo(json.dumps(figures, indent=2))
+    else:
+        print_tables(tables)

@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from inspect_ai.log import EvalSampleSummary
 from inspect_ai.model import ModelUsage
 
-from openrca_inspect.results.estimate.pilot_log import Pilot
+from openrca_inspect.results.estimate.pilot_log import Pilot, PilotAttempt
 from openrca_inspect.results.estimate.power import Power, plan_comparison
 from openrca_inspect.results.estimate.prices import Prices
 from openrca_inspect.results.estimate.totals import project_total
@@ -23,6 +22,7 @@ _FEW_CASES = 20
 @dataclass(frozen=True)
 class Projection:
     schema_version: int
+    name: str
     task: str
     model: str
     pilot_cases: int
@@ -56,33 +56,28 @@ def project(
     """For a new run of the whole task. `epochs` and `parallel` default to the pilot's."""
     spec, whole = pilot.header.eval, pilot.whole
     epochs = epochs or spec.config.epochs or 1
-    parallel = min(parallel or pilot.most_at_once(), whole.cases * epochs)
+    parallel = min(parallel or pilot.most_at_once, whole.cases * epochs)
     total = partial(_total, pilot, epochs)
 
     def tokens(count: Callable[[ModelUsage], int | None]) -> Estimate:
-        return total(lambda sample: sum(count(used) or 0 for used in sample.model_usage.values()))
+        return total(lambda attempt: sum(count(used) or 0 for used in attempt.usage.values()))
 
-    def cost(sample: EvalSampleSummary) -> float:
-        return sum(prices.cost(*used) or 0 for used in sample.model_usage.items())
+    def cost(attempt: PilotAttempt) -> float:
+        return sum(prices.cost(*used) or 0 for used in attempt.usage.items())
 
     all_tokens = tokens(lambda used: _input_tokens(used) + used.output_tokens)
-    seconds = total(lambda sample: sample.total_time or 0)
+    seconds = total(lambda attempt: attempt.seconds)
     # However many run at once, a run lasts as long as its slowest sample.
-    slowest = max(sample.total_time or 0 for sample in pilot.samples)
+    slowest = max(attempt.seconds for attempt in pilot.attempts)
     wall = (max(slowest, time / parallel) for time in (seconds.value, seconds.low, seconds.high))
-    solved = [
-        [
-            float(log_files.our_score(pilot.header, sample).as_dict()["strict"] or 0)
-            for sample in case
-        ]
-        for case in pilot.cases
-    ]
+    solved = [[attempt.strict for attempt in case] for case in pilot.cases.values()]
     return Projection(
         schema_version=SCHEMA_VERSION,
+        name=pilot.name,
         task=spec.task,
-        model=Redactor(pilot.header).model(spec.model),
+        model=pilot.model,
         pilot_cases=len(pilot.cases),
-        pilot_attempts=len(pilot.samples),
+        pilot_attempts=len(pilot.attempts),
         cases=whole.cases,
         epochs=epochs,
         parallel=parallel,
@@ -101,10 +96,10 @@ def project(
     )
 
 
-def _total(pilot: Pilot, epochs: int, use: Callable[[EvalSampleSummary], float]) -> Estimate:
+def _total(pilot: Pilot, epochs: int, use: Callable[[PilotAttempt], float]) -> Estimate:
     measured: dict[str, list[list[float]]] = {}
-    for case in pilot.cases:
-        measured.setdefault(case[0].metadata["system"], []).append(list(map(use, case)))
+    for case in pilot.cases.values():
+        measured.setdefault(case[0].system, []).append(list(map(use, case)))
     return project_total(measured, pilot.whole.by_system, epochs)
 
 
@@ -119,7 +114,7 @@ def _exact(size: int | None) -> Estimate | None:
 
 
 def _usages(pilot: Pilot) -> list[tuple[str, ModelUsage]]:
-    return [used for sample in pilot.samples for used in sample.model_usage.items()]
+    return [used for attempt in pilot.attempts for used in attempt.usage.items()]
 
 
 def _unpriced(pilot: Pilot, prices: Prices) -> list[str]:
@@ -135,7 +130,7 @@ def _sampling_notes(pilot: Pilot) -> Iterator[str]:
             "Its cases were picked with --limit or --sample-id, so they may not stand for the "
             "task, and the intervals may not hold. Use -T pilot=N alone."
         )
-    seen = {sample.metadata["system"] for sample in pilot.samples}
+    seen = {attempt.system for attempt in pilot.attempts}
     if unseen := [name for name in whole.by_system if name and name not in seen]:
         yield f"It has no case of {listed(unseen)}, whose cases are taken to cost as the others do."
     if pilot.left_out:
@@ -143,6 +138,8 @@ def _sampling_notes(pilot: Pilot) -> Iterator[str]:
             f"Left out: {counted(pilot.left_out, 'sample')} with an error or unfinished. The "
             "figures are too low if those were the long ones, and they allow for no retries."
         )
+    if any(attempt.replayed_calls for attempt in pilot.attempts):
+        yield "Calls that --cache replayed count with the tokens and the time that they first took."
     if ran < min(_FEW_CASES, whole.cases):
         yield f"{ran} cases can miss the rare dear ones. Use {_FEW_CASES} or more."
     if whole.downloads is None:

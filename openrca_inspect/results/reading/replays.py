@@ -19,6 +19,8 @@ class Replay:
     """That of the last reply, which a copy shares with its original. It is not always read."""
     usage: dict[str, ModelUsage] = field(default_factory=dict)
     """By model, what the sample would have used if no call had been replayed."""
+    seconds: float = 0
+    """How long the replayed calls took when they were first made."""
 
 
 def read_replay(header: EvalLog, sample: EvalSampleSummary) -> Replay:
@@ -36,10 +38,11 @@ def read_replay(header: EvalLog, sample: EvalSampleSummary) -> Replay:
         if call.output.usage:
             earlier = usage.get(call.model)
             usage[call.model] = earlier + call.output.usage if earlier else call.output.usage
+    seconds = sum(call.output.time or 0 for call in replayed)
     if not calls or not calls[-1].output.choices:
-        return Replay(len(replayed), usage=usage)
+        return Replay(len(replayed), usage=usage, seconds=seconds)
     last = calls[-1]
-    return Replay(len(replayed), last.cache == "read", last.output.message.id, usage)
+    return Replay(len(replayed), last.cache == "read", last.output.message.id, usage, seconds)
 
 
 def _may_have_replayed(header: EvalLog, sample: EvalSampleSummary) -> bool:
