@@ -74,6 +74,9 @@ def client(name, server):
 def every_output():
     text = everything_from("logs")
     text += openrca("export", "logs", "--format", "chat", "-o", "-").output
+    text += openrca("report", "logs", "--why").output
+    openrca("export", "logs", "--format", "attempts", "-o", "attempts.csv")
+    text += Path("attempts.csv").read_text("utf-8")
     paths = openrca("export", "logs").stdout.split()
     text += "".join([*paths, *(Path(path).read_text("utf-8") for path in paths)])
     openrca("report", "logs", "--bundle", "site")

@@ -65,6 +65,23 @@ def test_reports_and_exports_hold_no_secret_and_no_path(log, generated, tmp_path
     assert "/final + mine" in text
 
 
+def test_a_bundle_s_logs_give_the_rows_that_the_originals_gave(log):
+    for number, query in enumerate(["key=alice", "key=alice&step=1", "key=alice&step=2"]):
+        log.eval.model_base_url = f"https://alice:pw@host/v1?{query}"
+        save(log, str(number))
+    log.eval.model_base_url = "https://host/alice/v1"
+    for step in "12":
+        log.eval.model_args = {"default_headers": {"X-Step": f"alice-{step}"}}
+        save(log, f"header-{step}")
+        log.eval.model_args = {"default_query": {"code": f"alice-{step}"}}
+        save(log, f"query-{step}")
+    openrca("report", "logs", "--bundle", "site")
+    assert "alice" not in text_of_bundle("site")
+    original, shared = (report_of(folder)["runs"] for folder in ("logs", "site/viewer/logs"))
+    assert len(original) == 7
+    assert [run["name"] for run in shared] == [run["name"] for run in original]
+
+
 def test_a_bundle_keeps_a_component_whose_name_sounds_like_a_secret(log):
     names = {"auth": "bilox", "token-service": "rumex-service"}
     log.eval.metadata["openrca"]["disguises"] = {"Market": {"names": names, "weeks": -70}}

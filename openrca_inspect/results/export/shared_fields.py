@@ -5,9 +5,13 @@ of each key to keep. A dict also stands for each item of a list.
 """
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
+from inspect_ai.log import EvalLog
+
 from openrca_inspect.results.reading.error_summaries import summarise_error
+from openrca_inspect.results.reading.log_labels import shown_address, shown_headers
 from openrca_inspect.results.reading.redaction import Redactor
 from openrca_inspect.scoring.verdict import SCORE_KEYS
 
@@ -123,7 +127,9 @@ _RUN_CONFIG = _figures_and("limit sample_id epochs_reducer token_limit_type")
 class SharedFields:
     """The shapes of one log's header, summaries and samples."""
 
-    def __init__(self, redactor: Redactor) -> None:
+    def __init__(self, header: EvalLog, redactor: Redactor) -> None:
+        address = partial(shown_address, redactor=redactor)
+
         def by_model(usage: Json) -> Json:
             return {redactor.model(name): used for name, used in usage.items()}
 
@@ -131,7 +137,11 @@ class SharedFields:
             return dict.fromkeys(names.split(), redactor.setting)
 
         def roles(given: Json) -> Json:
-            role: dict[str, Shape] = settings("config args base_url") | {"model": redactor.model}
+            role: dict[str, Shape] = {
+                **settings("config args"),
+                "base_url": address,
+                "model": redactor.model,
+            }
             return {name: pick(models, role) for name, models in given.items()}
 
         def metadata(given: Json) -> Json:
@@ -139,6 +149,8 @@ class SharedFields:
             # Their keys are the names of components and columns, such as auth, and no secrets.
             for key in given.get("openrca", {}).keys() & {"description", "disguises"}:
                 shown["openrca"][key] = given["openrca"][key]
+            if headers := shown_headers(header):
+                shown.setdefault("openrca", {})["headers"] = headers
             return shown
 
         usage: dict[str, Shape] = _whole("role_usage") | {"model_usage": by_model}
@@ -147,7 +159,8 @@ class SharedFields:
             **_whole("eval_set_id eval_id run_id created task_id task_version packages viewer"),
             **settings("task task_display_name task_registry_name task_args task_args_passed"),
             **settings("solver solver_args solver_args_passed tags"),
-            **settings("model_generate_config model_base_url model_args"),
+            **settings("model_generate_config model_args"),
+            "model_base_url": address,
             **settings("scorers metrics headline_metric"),
             "metadata": metadata,
             "dataset": _whole("name samples sample_ids shuffled"),

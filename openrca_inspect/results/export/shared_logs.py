@@ -17,7 +17,9 @@ _ATTACHMENT = re.compile(r"attachment://(\w+)")
 
 def copy_redacted(log: Path, copy: Path) -> None:
     """Write the log as an .eval file, which is a ZIP of JSON files, one sample at a time."""
-    redactor = Redactor(read_header(log))
+    header = read_header(log)
+    redactor = Redactor(header)
+    fields = SharedFields(header, redactor)
     archive = log
     if log.suffix != ".eval":
         archive = copy.with_suffix(".whole.eval")
@@ -30,16 +32,15 @@ def copy_redacted(log: Path, copy: Path) -> None:
         # A sample that was written again is in the archive twice.
         for name in dict.fromkeys(old.namelist()):
             with reading(log):
-                shared = _shared_part(name, json.loads(old.read(name)), redactor)
+                shared = _shared_part(name, json.loads(old.read(name)), fields, redactor)
             if shared is not None:
                 new.writestr(name, json.dumps(shared, separators=(",", ":")))
     if archive != log:
         archive.unlink()
 
 
-def _shared_part(name: str, content: Any, redactor: Redactor) -> Any:
+def _shared_part(name: str, content: Any, fields: SharedFields, redactor: Redactor) -> Any:
     """What a bundle holds of one file of the archive. `None` leaves it out."""
-    fields = SharedFields(redactor)
     if name in {"header.json", "_journal/start.json"}:
         return pick(_with_edits_applied(content), fields.header)
     if name == "summaries.json" or name.startswith("_journal/summaries/"):

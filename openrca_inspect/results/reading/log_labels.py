@@ -12,11 +12,13 @@ from urllib.parse import urlsplit
 
 from inspect_ai.log import EvalLog
 
+from openrca_inspect.results.reading.log_files import provenance
 from openrca_inspect.results.reading.redaction import Redactor, is_secret
 
 # Our task adds these, and what they say is recorded elsewhere.
 _OUR_TAGS = {"generated-data", "partial-data", "pilot", "disguised"}
 _USUAL_PATHS = {"", "/v1"}
+_SHOWN_ADDRESS = re.compile(r"[\w.:-]++(?:/…[\da-f]{6})?|…[\da-f]{6}")
 _CREDENTIAL_HEADER = re.compile(r"key|token|auth", re.IGNORECASE)
 
 
@@ -28,15 +30,23 @@ def read_labels(header: EvalLog, redactor: Redactor) -> dict[str, Any]:
     if tags := sorted(set(header.tags) - _OUR_TAGS):
         labels["tags"] = ",".join(redactor.setting(tags))
     if spec.model_base_url:
-        labels["base_url"] = _shown_address(spec.model_base_url, redactor)
+        labels["base_url"] = shown_address(spec.model_base_url, redactor)
     for role, given in (spec.model_roles or {}).items():
         models = given if isinstance(given, list) else [given]
-        addresses = [_shown_address(model.base_url, redactor) for model in models if model.base_url]
+        addresses = [shown_address(model.base_url, redactor) for model in models if model.base_url]
         if addresses:
             labels[f"role.{role}_base_url"] = " ".join(addresses)
-    if headers := _routing_headers(header):
-        labels["headers"] = _digest(headers)
+    if headers := shown_headers(header):
+        labels["headers"] = headers
     return labels
+
+
+def shown_headers(header: EvalLog) -> str:
+    """A digest of those that can choose the model, if any. A bundle's log holds only this."""
+    if recorded := provenance(header).get("headers"):
+        return str(recorded)
+    headers = _routing_headers(header)
+    return _digest(headers) if headers else ""
 
 
 def _flattened(name: str, value: Any) -> dict[str, Any]:
@@ -48,8 +58,11 @@ def _flattened(name: str, value: Any) -> dict[str, Any]:
     return flat
 
 
-def _shown_address(url: str, redactor: Redactor) -> str:
+def shown_address(url: str, redactor: Redactor) -> str:
     """The host and port. A path or a query can hold a key, so it leaves only a digest."""
+    if _SHOWN_ADDRESS.fullmatch(url):
+        # It is from a bundle's log.
+        return str(redactor.setting(url))
     try:
         parts = urlsplit(url)
         port = f":{parts.port}" if parts.port else ""

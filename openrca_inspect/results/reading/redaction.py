@@ -30,7 +30,7 @@ _SECRET_NAME = re.compile(
     r"secret(?!ar)|passw(?:or)?d|passphrase|credential|authorization|cookie|bearer|connection_?string"
     r"|(?:api|access|private|license|subscription|account|auth)_?key"
     r"|(?:api|access|auth|session|refresh|hf|hub|github|security)_?token(?!iz|s)"
-    r"|(?:^|_)(?:auth|pwd|pass|dsn|headers?)$|^(?:default|extra)_query$|^(?:key|token)$"
+    r"|(?:^|_)(?:auth|pwd|pass|dsn|headers?)$|^(?:key|token)$"
 )
 # `judge_key` may be a secret and `sort_key` a setting, so the value is hidden and still told apart.
 _DOUBTFUL_NAME = re.compile(r"(?:^|_)(?:keys?|token|auth|pat|sig|signature)(?:_|$)")
@@ -158,7 +158,7 @@ class Redactor:
         """An argument as it can be shown. Values that differ, other than in secrets, still do."""
         if isinstance(value, Mapping):
             return {
-                self.setting(name): f"[hidden {_digest(inner)}]"
+                self.setting(name): _hidden(inner)
                 if _is_doubtful(name, inner)
                 else self.setting(inner)
                 for name, inner in value.items()
@@ -220,8 +220,18 @@ def _errors_given_as_replies(sample: Mapping[str, Any]) -> Iterator[str]:
 def _without_query(url: re.Match[str]) -> str:
     """Parameters that are not named as secrets leave a digest, since they may choose the model."""
     parameters = parse_qsl(url["query"], keep_blank_values=True)
-    telling = sorted(pair for pair in parameters if not is_secret(pair[0]))
-    return f"{url['address']}?" + (f"[hidden {_digest(telling)}]" if telling else HIDDEN)
+    return f"{url['address']}?{_hidden(dict(parameters))}"
+
+
+def _hidden(value: Any) -> str:
+    """A stand-in that differs where the value does, other than in what is named as a secret."""
+    if isinstance(value, str) and value.startswith("[hidden"):
+        return value
+    if isinstance(value, Mapping):
+        value = sorted(
+            (str(name), str(inner)) for name, inner in value.items() if not is_secret(name)
+        )
+    return f"[hidden {_digest(value)}]" if value else HIDDEN
 
 
 def _words(name: object) -> str:
@@ -229,6 +239,8 @@ def _words(name: object) -> str:
 
 
 def _is_doubtful(name: object, value: object) -> bool:
+    if name in {"default_query", "extra_query"}:
+        return bool(value)
     return isinstance(value, str | list) and bool(_DOUBTFUL_NAME.search(_words(name)))
 
 
