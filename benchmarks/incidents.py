@@ -9,17 +9,17 @@ from datetime import datetime, timedelta
 from itertools import permutations
 from pathlib import Path
 
-from openrca_inspect.benchmark.own_system import systems_in
 from openrca_inspect.benchmark.records import WINDOW, read_failures
 from openrca_inspect.data.columnar import copies_of
-from openrca_inspect.data.incident import plan_for
 from openrca_inspect.data.source import open_source
 from openrca_inspect.evidence.clues import with_reasons
 from openrca_inspect.evidence.engine import Observed, observe
 from openrca_inspect.evidence.plan import Plan
 from openrca_inspect.evidence.reading import Reader
+from openrca_inspect.incidents.diagnose import plan_for
 from openrca_inspect.runtime.pull.cache import Scope
 from openrca_inspect.runtime.tables.conversion import build_copies
+from openrca_inspect.systems.own_system import systems_in
 
 SETS = {"market-pods": "Market/cloudbed-1", "boutique": None, "trainticket": None}
 NO_REASON = "not recorded"

@@ -19,10 +19,10 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.incidents import NO_REASON, SETS, Window, make_copy, marks, unpack, windows
-from openrca_inspect.benchmark.own_system import systems_in
 from openrca_inspect.evidence.engine import examine
 from openrca_inspect.synth import synthesize
 from openrca_inspect.systems.description import System
+from openrca_inspect.systems.own_system import systems_in
 from tests.first_mover import FirstMover, read_series, solves
 
 SYSTEMS = ("Bank", "Telecom", "Market/cloudbed-1")

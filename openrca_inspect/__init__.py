@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from openrca_inspect.agents.rca_agent import rca_agent
     from openrca_inspect.agents.submission import checked_submit
     from openrca_inspect.backends.tools import bash, list_directory, python, telemetry_tools
-    from openrca_inspect.data.incident import diagnose
     from openrca_inspect.data.prefetch import pull
     from openrca_inspect.evidence.diagnosis import Suspect
+    from openrca_inspect.incidents.diagnose import diagnose
     from openrca_inspect.runtime.errors import OpenRCAError
     from openrca_inspect.scoring.grading import Grade, grade
     from openrca_inspect.scoring.scorer import openrca_score
@@ -33,7 +33,7 @@ _MODULE_OF = {
     "coding_agent": "agents.coding.solver",
     "custom": "tasks",
     "detector": "agents.detector",
-    "diagnose": "data.incident",
+    "diagnose": "incidents.diagnose",
     "grade": "scoring.grading",
     "guess": "agents.guess",
     "investigator": "agents.investigator",

@@ -13,11 +13,11 @@ from click.testing import CliRunner
 
 from openrca_inspect import OpenRCAError, custom, detector, grade, guess, openrca
 from openrca_inspect.benchmark.cases import read_questions
-from openrca_inspect.benchmark.own_system import read_own_systems
 from openrca_inspect.cli.queries import queries as queries_command
 from openrca_inspect.data.own_data import read_own_cases
 from openrca_inspect.results.reading.log_files import provenance
 from openrca_inspect.systems.description import all_systems
+from openrca_inspect.systems.own_system import read_own_systems
 from tests import results_support
 from tests.support import (
     ROOT,

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from openrca_inspect import OpenRCAError, diagnose
-from openrca_inspect.data.incident import diagnose_in_full
+from openrca_inspect.incidents.diagnose import diagnose_in_full
 
 START, END = "2023-11-15 12:00", "2023-11-15 12:30"
 NOON = datetime(2023, 11, 15, 12, tzinfo=UTC).timestamp()

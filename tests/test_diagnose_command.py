@@ -14,9 +14,9 @@ from openrca_inspect.cli import main
 from openrca_inspect.evidence.cards import cards
 from openrca_inspect.evidence.diagnosis import Call
 from openrca_inspect.evidence.lookups import ROOM, look_up
-from openrca_inspect.results.diagnosis.call_graph import MOST_ROWS, call_graph
-from openrca_inspect.results.diagnosis.page import as_html
-from openrca_inspect.results.diagnosis.text import as_text
+from openrca_inspect.incidents.rendering.call_graph import MOST_ROWS, call_graph
+from openrca_inspect.incidents.rendering.page import as_html
+from openrca_inspect.incidents.rendering.text import as_text
 from openrca_inspect.systems.description import select_systems
 from tests.scenes import Scene
 from tests.support import command

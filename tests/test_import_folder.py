@@ -7,8 +7,8 @@ from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 from openrca_inspect import custom, diagnose
-from openrca_inspect.benchmark.own_system import read_own_systems
 from openrca_inspect.evidence.topology import Topology
+from openrca_inspect.systems.own_system import read_own_systems
 from tests.import_support import (
     T,
     described,

@@ -8,10 +8,10 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from openrca_inspect.data.importing import documents
-from openrca_inspect.data.importing.numbers import decimal_mark, read_numbers
-from openrca_inspect.data.importing.options import Options, Unreadable
-from openrca_inspect.data.importing.times import Clock
+from openrca_inspect.incidents.importing import documents
+from openrca_inspect.incidents.importing.numbers import decimal_mark, read_numbers
+from openrca_inspect.incidents.importing.options import Options, Unreadable
+from openrca_inspect.incidents.importing.times import Clock
 from tests.import_support import NANO, T, imported, matrix, metrics, otlp, rows, saved, span
 
 HALF = "2026-03-02T14:00:00.5Z"
@@ -489,7 +489,7 @@ def test_values_that_share_a_time_are_never_passed_over_in_silence():
     ],
 )
 def test_an_import_past_a_limit_is_refused(monkeypatch, limit, message):
-    monkeypatch.setattr(f"openrca_inspect.data.importing.{limit}", 2)
+    monkeypatch.setattr(f"openrca_inspect.incidents.importing.{limit}", 2)
     lines = (f"{T + 86400 * n},host{n},1" for n in range(3))
     assert message in imported(saved("a.csv", "time,host,cpu", *lines), code=1)
     assert not Path("out").exists()

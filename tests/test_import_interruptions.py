@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from openrca_inspect.data.importing import journal
+from openrca_inspect.incidents.importing import journal
 from tests.import_support import T, imported, metrics, saved, snapshot
 
 PROCESSES = multiprocessing.get_context("spawn")

@@ -11,12 +11,12 @@ import zipfile
 import pytest
 
 from openrca_inspect import OpenRCAError
-from openrca_inspect.benchmark.cases import system_folder
-from openrca_inspect.benchmark.own_system import systems_in
 from openrca_inspect.benchmark.records import read_failures
 from openrca_inspect.data.label_guard import sign_of_labels
 from openrca_inspect.data.survey import survey
 from openrca_inspect.systems.description import select_systems
+from openrca_inspect.systems.folders import system_folder
+from openrca_inspect.systems.own_system import systems_in
 
 (BANK,) = select_systems("bank")
 DAY = "telemetry/2021_03_04"

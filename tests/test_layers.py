@@ -20,3 +20,16 @@ def test_an_import_from_the_image_to_the_labels_is_caught(tmp_path):
     printed = lint(tmp_path).stdout
     assert "runtime.leak -> openrca_inspect.benchmark.cases" in printed
     assert "runtime.leak -> inspect_ai" in printed
+
+
+def test_imports_between_the_benchmark_and_the_incident_tools_are_caught(tmp_path):
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    package = shutil.copytree(ROOT / "openrca_inspect", tmp_path / "openrca_inspect")
+    # The survey reads the labels, so this import reaches them only indirectly.
+    leaks = {"incidents": "data.survey", "results": "incidents.diagnose"}
+    for folder, module in leaks.items():
+        leak = f"import openrca_inspect.{module}\n"
+        (package / folder / "leak.py").write_text(leak, encoding="utf-8")
+    printed = " ".join(lint(tmp_path).stdout.split())
+    for folder, module in leaks.items():
+        assert f"{folder}.leak -> openrca_inspect.{module}" in printed

@@ -15,7 +15,8 @@ import pytest
 from huggingface_hub import HfApi, constants
 
 import openrca_inspect
-from openrca_inspect.data.source import DATASET, REVISION, own_folder
+from openrca_inspect.data.derived import own_folder
+from openrca_inspect.data.source import DATASET, REVISION
 from openrca_inspect.runtime import lease
 from openrca_inspect.runtime.pull.cache import Cache, RemoteFile, Scope
 from openrca_inspect.runtime.pull.download import pull_or_leave_note, pull_questions, pull_telemetry

@@ -9,8 +9,7 @@ from openrca_inspect.backends.docker import engine_checks
 from openrca_inspect.backends.docker.engine import Engine, has_image, inspect_engine
 from openrca_inspect.backends.image import Image, sandbox_image
 from openrca_inspect.backends.settings import default_sandboxes, parse_memory, parse_positive
-from openrca_inspect.benchmark.cases import SYSTEM_FILE, read_cases, system_folder
-from openrca_inspect.benchmark.own_system import systems_in
+from openrca_inspect.benchmark.cases import read_cases
 from openrca_inspect.data.own_data import read_own_cases
 from openrca_inspect.data.source import DATASET, REVISION, find_data_dir, open_source
 from openrca_inspect.runtime.errors import OpenRCAError
@@ -18,6 +17,8 @@ from openrca_inspect.runtime.pull.cache import Cache, Scope
 from openrca_inspect.runtime.pull.download import check_disk
 from openrca_inspect.runtime.sizes import format_size
 from openrca_inspect.systems.description import System
+from openrca_inspect.systems.folders import SYSTEM_FILE, system_folder
+from openrca_inspect.systems.own_system import systems_in
 
 _GIB = 2**30
 

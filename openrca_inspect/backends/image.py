@@ -7,7 +7,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from openrca_inspect.data.source import own_folder
+from openrca_inspect.data.derived import own_folder
 from openrca_inspect.runtime.files import write_atomically
 from openrca_inspect.switches import parse_switch
 

@@ -10,7 +10,7 @@ import yaml
 
 from openrca_inspect.backends.image import COMPOSE_FOLDER
 from openrca_inspect.backends.settings import SandboxSettings
-from openrca_inspect.data.source import own_folder
+from openrca_inspect.data.derived import own_folder
 from openrca_inspect.runtime.files import write_atomically
 
 

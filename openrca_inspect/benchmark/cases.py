@@ -11,15 +11,15 @@ from openrca_inspect.benchmark.criteria import (
     parse_criteria,
     parse_time,
 )
-from openrca_inspect.benchmark.records import RECORD_FILE, Failure, read_failures
+from openrca_inspect.benchmark.records import Failure, read_failures
 from openrca_inspect.benchmark.sheets import Row, read_rows
 from openrca_inspect.runtime.errors import OpenRCAError, unknown_choice
 from openrca_inspect.systems.description import DAY_FORMAT, System
+from openrca_inspect.systems.folders import RECORD_FILE, SYSTEM_FILE, system_folder
 
 QUERY_FILE = "query.csv"
 QUERY_COLUMNS = ("task_index", "instruction", "scoring_points")
 LABEL_FILES = (QUERY_FILE, RECORD_FILE)
-SYSTEM_FILE = "system.toml"
 # An optional column of query.csv, for when its rows are not those of record.csv.
 RECORD_ROW = "record_row"
 DIFFICULTIES = ("easy", "medium", "hard")
@@ -77,17 +77,6 @@ class Case:
         # When clocks go back, a half hour comes twice.
         again = " (repeated)" if self.window_start.fold else ""
         return f"{self.system.name} {self.window_start:%Y-%m-%d %H:%M}{again}"
-
-
-def system_folder(data_dir: Path, system: System) -> Path:
-    """Where a system's labels and telemetry are. A user's own may lie beside its description."""
-    return data_dir if is_flat(data_dir, system.name) else data_dir / system.name
-
-
-def is_flat(data_dir: Path, folder: str) -> bool:
-    """Whether the folder of a system.toml is its system's too, though record.csv may be to come."""
-    is_alone = (data_dir / "telemetry").is_dir() and not (data_dir / folder).is_dir()
-    return (data_dir / SYSTEM_FILE).is_file() and ((data_dir / RECORD_FILE).is_file() or is_alone)
 
 
 def recorded_failures(data_dir: Path, system: System) -> list[Failure]:

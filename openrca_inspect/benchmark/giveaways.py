@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from openrca_inspect.benchmark.cases import QUERY_FILE, SYSTEM_FILE, Question
+from openrca_inspect.benchmark.cases import QUERY_FILE, Question
 from openrca_inspect.benchmark.criteria import ELEMENTS, TASK_ELEMENTS, Element
 from openrca_inspect.benchmark.questions import every_task, seeded_tasks
 from openrca_inspect.benchmark.records import Failure
 from openrca_inspect.systems.description import Description, System
+from openrca_inspect.systems.folders import SYSTEM_FILE
 
 _TASK_OF = {elements: task for task, elements in TASK_ELEMENTS.items()}
 

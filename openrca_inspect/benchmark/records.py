@@ -8,12 +8,13 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from openrca_inspect.benchmark.criteria import TIME_FORMAT
-from openrca_inspect.benchmark.sheets import Row, read_rows, read_small_file
+from openrca_inspect.benchmark.sheets import Row, read_rows
 from openrca_inspect.runtime.errors import OpenRCAError
+from openrca_inspect.runtime.files import read_small_file
 from openrca_inspect.runtime.times import read_dates
+from openrca_inspect.systems.candidates import Candidates
 from openrca_inspect.systems.description import DAY_FORMAT, name_problem
 
-RECORD_FILE = "record.csv"
 RECORD_COLUMNS = ("level", "component", "reason", "timestamp", "datetime")
 # An optional column, which `openrca synth --realism real` writes.
 HARDNESS, MAX_HARDNESS = "hardness", 100
@@ -55,6 +56,19 @@ class Failure:
 def read_failures(path: Path, zone: ZoneInfo) -> list[Failure]:
     """The failures of a record.csv. It is parsed once, however many parts of a run ask."""
     return [*_parse(path, read_small_file(path), zone)]
+
+
+def recorded_candidates(path: Path) -> Candidates:
+    """The components and reasons that a record.csv names, for a draft of a description."""
+    rows = read_rows(path, ("component", "reason"))
+    components = {}
+    for row in rows:
+        components[row["component"]] = row.cells.get("level", "").casefold() or "component"
+    levels_of: dict[str, set[str]] = {}
+    for row in rows:
+        levels_of.setdefault(row["reason"], set()).add(components[row["component"]])
+    reasons = {reason: sorted(levels) for reason, levels in levels_of.items()}
+    return Candidates(components, reasons)
 
 
 @lru_cache(maxsize=16)

@@ -9,9 +9,9 @@ from itertools import islice
 from pathlib import Path
 
 from openrca_inspect.runtime.errors import OpenRCAError
+from openrca_inspect.runtime.files import SMALL_FILE_BYTES, read_small_file
+from openrca_inspect.runtime.tables.csv_header import SEPARATORS
 
-SEPARATORS = ",;\t|"
-MAX_BYTES = 64 * 2**20
 MAX_ROWS = 100_000
 _MAX_CELLS = 5_000_000
 _MAX_LINES_ABOVE_HEADER = 50
@@ -39,17 +39,6 @@ class Row:
         return OpenRCAError(f"{self.place}: {problem}")
 
 
-def read_small_file(path: Path, max_bytes: int = MAX_BYTES) -> bytes:
-    try:
-        with path.open("rb") as file:
-            content = file.read(max_bytes + 1)
-    except OSError as error:
-        raise OpenRCAError(f"Cannot read {path}: {error.strerror}.") from None
-    if len(content) > max_bytes:
-        raise OpenRCAError(f"{path} is over {max_bytes >> 20} MB. Is it the right file?")
-    return content
-
-
 def read_rows(
     path: Path, columns: Sequence[str], *, verbatim: str | None = None, content: bytes | None = None
 ) -> list[Row]:
@@ -64,7 +53,7 @@ def read_rows(
     """
     file = io.BytesIO(read_small_file(path) if content is None else content)
     # The limit is the process's, and the default is shorter than some replies.
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
+    csv.field_size_limit(max(csv.field_size_limit(), SMALL_FILE_BYTES))
     try:
         lines = io.TextIOWrapper(file, "utf-8-sig", newline="" if verbatim else None)
         rows = _rows(path, lines, columns, verbatim)

@@ -56,9 +56,9 @@ def diagnose(
     """
     from dataclasses import replace
 
-    from openrca_inspect.data.incident import diagnose_in_full
     from openrca_inspect.evidence.engine import MOST_SUSPECTS
-    from openrca_inspect.results.diagnosis.text import as_json, as_text
+    from openrca_inspect.incidents.diagnose import diagnose_in_full
+    from openrca_inspect.incidents.rendering.text import as_json, as_text
     from openrca_inspect.runtime.errors import OpenRCAError
 
     if not 1 <= top <= MOST_SUSPECTS:
@@ -70,7 +70,7 @@ def diagnose(
         sys.stdout.reconfigure(errors="replace")
     click.echo(as_json(diagnosis) if form == "json" else as_text(diagnosis))
     if html:
-        from openrca_inspect.results.diagnosis.page import as_html
+        from openrca_inspect.incidents.rendering.page import as_html
         from openrca_inspect.results.output_files import save
 
         files = folder.expanduser().rglob("*")

@@ -1,6 +1,7 @@
 """`openrca import`."""
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -68,10 +69,13 @@ def import_(
     FILES are files or folders of OTLP, Prometheus, Jaeger, Zipkin, Tempo or Loki JSON, JSON logs,
     or CSV such as Grafana's. They may be gzipped. DIR is made, or added to.
     """
-    from openrca_inspect.data.importing.formats.prometheus_server import Server
-    from openrca_inspect.data.importing.options import Options
-    from openrca_inspect.data.importing.run import import_exports
-    from openrca_inspect.results.import_summary import summary
+    from openrca_inspect.benchmark.records import recorded_candidates
+    from openrca_inspect.incidents.importing.formats.prometheus_server import Server
+    from openrca_inspect.incidents.importing.options import Options
+    from openrca_inspect.incidents.importing.run import import_exports
+    from openrca_inspect.incidents.importing.summary import summary
+    from openrca_inspect.systems.candidates import Candidates
+    from openrca_inspect.systems.folders import RECORD_FILE
 
     server = None
     if prometheus and queries and start and end:
@@ -83,7 +87,11 @@ def import_(
     if not all("=" in column for column in columns):
         raise OpenRCAError("--column takes a role and a name, such as --column time=when.")
     options = Options(columns=dict(column.split("=", 1) for column in columns), **flags)
-    imported = import_exports(folder.expanduser(), files, options, server)
+    candidates = Candidates()
+    # There may be no record yet. Whatever needs one says what is wrong with it.
+    with suppress(OpenRCAError):
+        candidates = recorded_candidates(folder.expanduser() / RECORD_FILE)
+    imported = import_exports(folder.expanduser(), files, options, server, candidates)
     text = summary(imported, folder)
     click.echo(text.encode(sys.stdout.encoding or "utf-8", "replace"))
     if not imported.window:

@@ -36,16 +36,16 @@ def queries(
     force: bool,
 ) -> None:
     """Write DIR/query.csv from DIR/record.csv, with no model."""
-    from openrca_inspect.data.question_files import write_draft, write_queries
+    from openrca_inspect.data.question_files import candidates_to_draft, write_queries
+    from openrca_inspect.incidents.drafting.from_tables import write_draft
 
     if every and tasks_from:
         raise OpenRCAError("--all and --tasks-from both choose the task types. Give only one.")
     if draft != bool(timezone):
         raise OpenRCAError("--draft and --timezone go together: --draft --timezone Europe/Paris.")
     if timezone:
-        click.echo(
-            f"Drafted {write_draft(folder, timezone, force)}. Read its comments, and edit it."
-        )
+        path = write_draft(folder, candidates_to_draft(folder, timezone), timezone, force)
+        click.echo(f"Drafted {path}. Read its comments, and edit it.")
     for file in write_queries(
         folder, seed=seed, every=every, tasks_from=tasks_from, output=output, force=force
     ):

@@ -12,13 +12,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from openrca_inspect.benchmark.system_checks import DAY
 from openrca_inspect.data.source import Source
 from openrca_inspect.data.survey import Survey
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.files import make_open_folder, open_to_all, remove_all_but
 from openrca_inspect.runtime.pull.cache import Scope
 from openrca_inspect.systems.description import System
+from openrca_inspect.systems.folders import DAY
 
 logger = logging.getLogger(__name__)
 

@@ -5,20 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from openrca_inspect.benchmark.cases import (
-    QUERY_FILE,
-    Case,
-    read_cases,
-    recorded_failures,
-    system_folder,
-)
+from openrca_inspect.benchmark.cases import QUERY_FILE, Case, read_cases, recorded_failures
 from openrca_inspect.benchmark.giveaways import fair_tasks, free_points, telling_names
-from openrca_inspect.benchmark.own_system import days_in
 from openrca_inspect.benchmark.questions import make_questions, query_text
-from openrca_inspect.benchmark.records import RECORD_FILE, Failure
+from openrca_inspect.benchmark.records import Failure
 from openrca_inspect.runtime.errors import OpenRCAError, suggestion
 from openrca_inspect.runtime.tables.csv_blocks import read_header
 from openrca_inspect.systems.description import System
+from openrca_inspect.systems.folders import RECORD_FILE, days_in, system_folder
 
 logger = logging.getLogger(__name__)
 

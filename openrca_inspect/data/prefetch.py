@@ -15,7 +15,6 @@ from rich.progress import (
     TransferSpeedColumn,
 )
 
-from openrca_inspect.benchmark.own_system import systems_in
 from openrca_inspect.data.columnar import columnar_folder, copies_of
 from openrca_inspect.data.disguise.source import disguised_source
 from openrca_inspect.data.source import (
@@ -40,6 +39,7 @@ from openrca_inspect.runtime.sizes import format_size
 from openrca_inspect.runtime.tables.conversion import build_copies
 from openrca_inspect.runtime.tables.copies import Copy
 from openrca_inspect.systems.description import System, as_list
+from openrca_inspect.systems.own_system import systems_in
 
 _REFRESH_SECONDS = 0.25
 

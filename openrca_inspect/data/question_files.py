@@ -1,34 +1,29 @@
-"""Writing a folder's query.csv from its record.csv, and drafting its system.toml."""
+"""Writing a folder's query.csv from its record.csv."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from openrca_inspect.benchmark.cases import (
-    QUERY_FILE,
-    SYSTEM_FILE,
-    read_task_index,
-    recorded_failures,
-    system_folder,
-)
+from openrca_inspect.benchmark.cases import QUERY_FILE, read_task_index, recorded_failures
 from openrca_inspect.benchmark.giveaways import (
     every_fair_task,
     fair_tasks,
     telling_names,
     weak_candidates,
 )
-from openrca_inspect.benchmark.own_system import find_own_root, read_own_systems
 from openrca_inspect.benchmark.questions import query_text
-from openrca_inspect.benchmark.records import RECORD_FILE, Failure, read_failures
+from openrca_inspect.benchmark.records import Failure, read_failures, recorded_candidates
 from openrca_inspect.benchmark.sheets import read_rows
-from openrca_inspect.benchmark.system_checks import timezone_problem
 from openrca_inspect.data.coverage import empty_windows
 from openrca_inspect.data.own_data import check_headers, unknown_labels, wide_tables
-from openrca_inspect.data.system_draft import draft_description
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.files import write_output
+from openrca_inspect.systems.candidates import Candidates
+from openrca_inspect.systems.checks import timezone_problem
 from openrca_inspect.systems.description import System, all_systems
+from openrca_inspect.systems.folders import RECORD_FILE, SYSTEM_FILE, system_folder
+from openrca_inspect.systems.own_system import find_own_root, read_own_systems
 
 
 @dataclass(frozen=True)
@@ -40,18 +35,16 @@ class Written:
     warnings: list[str]
 
 
-def write_draft(folder: Path, timezone: str, force: bool) -> Path:
+def candidates_to_draft(folder: Path, timezone: str) -> Candidates:
+    """Those of the folder's record.csv, once all of it is known to be readable in that zone."""
     if problem := timezone_problem(timezone):
         raise OpenRCAError(f"--timezone {problem}")
     if not (folder / RECORD_FILE).is_file():
         raise OpenRCAError(
             f"{folder} has no {RECORD_FILE}. Name the folder with it and telemetry/."
         )
-    path = folder / SYSTEM_FILE
-    _refuse_to_replace(path, force, "leave out --draft to keep it")
-    failures = read_failures(folder / RECORD_FILE, ZoneInfo(timezone))
-    _write(path, draft_description(folder.resolve(), failures, timezone))
-    return path
+    read_failures(folder / RECORD_FILE, ZoneInfo(timezone))
+    return recorded_candidates(folder / RECORD_FILE)
 
 
 def write_queries(

@@ -4,29 +4,22 @@ import hashlib
 import json
 import os
 import re
-import sys
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from openrca_inspect.benchmark.cases import system_folder
+from openrca_inspect.data.derived import derived_folder, outside_folder, own_folder
 from openrca_inspect.data.survey import Survey, survey
 from openrca_inspect.runtime.disguise.files import Twin
 from openrca_inspect.runtime.errors import OpenRCAError, unknown_choice
 from openrca_inspect.runtime.pull.cache import Cache, Scope
 from openrca_inspect.runtime.pull.download import pull_questions
 from openrca_inspect.systems.description import System
+from openrca_inspect.systems.folders import system_folder
 
 DATASET = "cdreetz/OpenRCA"
 REVISION = "7a29a7c3600cc07b7760a6c5097d36ac8573f039"
 GENERATED_MARKER = "generated.json"
-
-
-def own_folder() -> Path:
-    """Where this package keeps the default cache and its compose files."""
-    usual = Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache")
-    chosen = Path(os.environ.get("XDG_CACHE_HOME", ""))
-    return (chosen if chosen.is_absolute() else usual) / "openrca-inspect"
 
 
 def find_data_dir(data_dir: str | os.PathLike[str] | None, dataset: str, revision: str) -> Path:
@@ -81,15 +74,10 @@ class Source:
         return []
 
     def derived_folder(self, name: str) -> Path:
-        """Inside a cache that can take it. A user's own folder is never written to."""
-        if self.cache:
-            inside = self.cache.state / name
-            if inside.exists() or os.access(self.cache.state, os.W_OK):
-                return inside
-        return self.outside_folder(name)
+        return derived_folder(self.root, self.cache, name)
 
     def outside_folder(self, name: str) -> Path:
-        return own_folder() / name / hashlib.sha256(bytes(self.root)).hexdigest()[:16]
+        return outside_folder(self.root, name)
 
     def paths(self, scope: Scope) -> Collection[str]:
         return self.sizes(scope).keys()

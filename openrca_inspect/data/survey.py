@@ -6,10 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from openrca_inspect.benchmark.records import RECORD_FILE, read_failures
+from openrca_inspect.benchmark.records import read_failures
 from openrca_inspect.data.label_guard import sign_of_labels
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.systems.description import System
+from openrca_inspect.systems.folders import RECORD_FILE
 
 _MAX_DEPTH = 8
 _LFS_POINTER = b"version https://git-lfs"

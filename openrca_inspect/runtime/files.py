@@ -1,4 +1,4 @@
-"""Writing files that other processes, and other users, will read."""
+"""Reading a small file, and writing files that other processes and other users will read."""
 
 import stat
 import uuid
@@ -7,8 +7,22 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
+from openrca_inspect.runtime.errors import OpenRCAError
+
+SMALL_FILE_BYTES = 64 * 2**20
 _DESCRIPTOR_FOLDERS = {Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd")}
 Content = str | bytes | Iterable[str]
+
+
+def read_small_file(path: Path, max_bytes: int = SMALL_FILE_BYTES) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(max_bytes + 1)
+    except OSError as error:
+        raise OpenRCAError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(content) > max_bytes:
+        raise OpenRCAError(f"{path} is over {max_bytes >> 20} MB. Is it the right file?")
+    return content
 
 
 def write_atomically(path: Path, text: Content, mode: int | None = None) -> None:

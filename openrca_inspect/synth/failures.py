@@ -8,16 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from openrca_inspect.benchmark.cases import QUERY_FILE, read_cases
-from openrca_inspect.benchmark.records import (
-    RECORD_FILE,
-    WINDOW,
-    Failure,
-    read_failures,
-)
+from openrca_inspect.benchmark.records import WINDOW, Failure, read_failures
 from openrca_inspect.benchmark.sheets import read_rows
 from openrca_inspect.runtime.errors import OpenRCAError, unknown_choice
 from openrca_inspect.synth.profile import SeriesProfile, Site
 from openrca_inspect.systems.description import DAY_FORMAT, Reason, System
+from openrca_inspect.systems.folders import RECORD_FILE
 
 _CASES_PER_SHARED_WINDOW = 8
 # By the number of failures in a half hour, the minutes at which each can start. A fault then ends

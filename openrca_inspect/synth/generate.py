@@ -12,7 +12,7 @@ from rich.progress import Progress
 
 from openrca_inspect.benchmark.cases import QUERY_FILE
 from openrca_inspect.benchmark.questions import query_text, record_text
-from openrca_inspect.benchmark.records import HARDNESS, RECORD_FILE, Failure
+from openrca_inspect.benchmark.records import HARDNESS, Failure
 from openrca_inspect.runtime.errors import OpenRCAError, unknown_choice
 from openrca_inspect.runtime.sizes import format_size
 from openrca_inspect.synth.day import Day, seeded
@@ -29,6 +29,7 @@ from openrca_inspect.synth.real.failures import check_record, draw_real_failures
 from openrca_inspect.synth.real.tables import write_real_day
 from openrca_inspect.synth.tables import write_day
 from openrca_inspect.systems.description import DAY_FORMAT, System, as_list, select_systems
+from openrca_inspect.systems.folders import RECORD_FILE
 
 _REALISMS = ("clean", "real")
 _DEFAULT_CASES, _DEFAULT_DAYS, _MAX_DAYS = 8, 1, 3660

@@ -14,8 +14,7 @@ from openrca_inspect.backends.settings import (
     parse_memory,
     parse_positive,
 )
-from openrca_inspect.benchmark.cases import DIFFICULTIES, SYSTEM_FILE, Case
-from openrca_inspect.benchmark.own_system import find_own_root, select_own_systems
+from openrca_inspect.benchmark.cases import DIFFICULTIES, Case
 from openrca_inspect.benchmark.splits import SPLITS
 from openrca_inspect.data.source import DATASET, REVISION, find_data_dir
 from openrca_inspect.runtime.errors import OpenRCAError
@@ -23,6 +22,8 @@ from openrca_inspect.runtime.platforms import refuse_native_windows
 from openrca_inspect.runtime.pull.cache import Scope
 from openrca_inspect.switches import parse_choice, parse_switch, parse_whole_number
 from openrca_inspect.systems.description import System, as_list, select_systems
+from openrca_inspect.systems.folders import SYSTEM_FILE
+from openrca_inspect.systems.own_system import find_own_root, select_own_systems
 
 OWN = "custom"
 _DIFFICULTY_NAMES = {"middle": ["medium"], "all": list(DIFFICULTIES)}

@@ -14,12 +14,12 @@ from openrca_inspect import tasks
 from openrca_inspect.agents.prompting import read_prompt
 from openrca_inspect.backends.calls import Link
 from openrca_inspect.benchmark.cases import Case
-from openrca_inspect.benchmark.own_system import find_own_root
 from openrca_inspect.data.source import DATASET, REVISION, find_data_dir
 from openrca_inspect.runtime.errors import OpenRCAError, suggestion
 from openrca_inspect.sample_store import OpenRCA
 from openrca_inspect.scoring.grading import Grade
 from openrca_inspect.switches import parse_whole_number
+from openrca_inspect.systems.own_system import find_own_root
 from openrca_inspect.task.builder import case_sample, find_gaps, plan_run
 from openrca_inspect.task.options import OWN
 from openrca_inspect.task.preparation import describe_case, system_prompt

@@ -10,13 +10,13 @@ from typing import Any
 import yaml
 
 from openrca_inspect.backends.templates import load_template
-from openrca_inspect.benchmark.own_system import systems_in
 from openrca_inspect.data.columnar import readings_of
 from openrca_inspect.data.disguise.source import Disguises
 from openrca_inspect.data.source import select_days
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.pull.cache import Scope
 from openrca_inspect.systems.description import System, as_list, select_systems
+from openrca_inspect.systems.own_system import systems_in
 
 
 def job_manifest(

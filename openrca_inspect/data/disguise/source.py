@@ -9,7 +9,6 @@ from pathlib import Path
 
 from openrca_inspect.benchmark.cases import recorded_failures
 from openrca_inspect.benchmark.questions import record_text
-from openrca_inspect.benchmark.records import RECORD_FILE
 from openrca_inspect.data.disguise.cases import Disguise
 from openrca_inspect.data.source import Source
 from openrca_inspect.data.survey import Survey
@@ -25,6 +24,7 @@ from openrca_inspect.runtime.disguise.files import (
 from openrca_inspect.runtime.files import write_atomically
 from openrca_inspect.runtime.pull.cache import STATE_FOLDER, Scope
 from openrca_inspect.systems.description import Description, System, all_systems
+from openrca_inspect.systems.folders import RECORD_FILE
 
 
 @dataclass(frozen=True)

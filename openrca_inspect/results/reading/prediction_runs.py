@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 
-from openrca_inspect.benchmark.cases import QUERY_FILE, SYSTEM_FILE, Case, read_cases, system_folder
-from openrca_inspect.benchmark.own_system import systems_in
+from openrca_inspect.benchmark.cases import QUERY_FILE, Case, read_cases
 from openrca_inspect.benchmark.records import WINDOW
 from openrca_inspect.data.own_data import own_cases
 from openrca_inspect.data.source import DATASET, REVISION, find_data_dir, open_source
@@ -18,6 +17,8 @@ from openrca_inspect.scoring.grading import outcome
 from openrca_inspect.scoring.tolerant import local_times, read_tolerant
 from openrca_inspect.scoring.verdict import judge
 from openrca_inspect.systems.description import all_systems
+from openrca_inspect.systems.folders import SYSTEM_FILE, system_folder
+from openrca_inspect.systems.own_system import systems_in
 
 
 def read_prediction_runs(

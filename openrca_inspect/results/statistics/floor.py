@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean
 
 from openrca_inspect.agents.guessing import STRATEGIES, Blind, History, make_guess
-from openrca_inspect.benchmark.cases import SYSTEM_FILE, Case, read_cases, recorded_failures
+from openrca_inspect.benchmark.cases import Case, read_cases, recorded_failures
 from openrca_inspect.benchmark.criteria import TIME_FORMAT, Criterion
 from openrca_inspect.data.own_data import own_cases
 from openrca_inspect.results.reading.runs import CaseKey, Run
@@ -16,6 +16,7 @@ from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.scoring.answers import Prediction
 from openrca_inspect.scoring.grading import TOLERANCE, match
 from openrca_inspect.systems.description import System
+from openrca_inspect.systems.folders import SYSTEM_FILE
 
 RANDOM_SEEDS = 50
 

@@ -1,0 +1,1 @@
+"""Drafting a system.toml from telemetry."""

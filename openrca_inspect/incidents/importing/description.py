@@ -1,0 +1,129 @@
+"""An imported folder's system.toml: a draft at first, and then only what later imports add."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from typing import Any
+
+import tomlkit
+
+from openrca_inspect.incidents.drafting.from_tables import (
+    NEUTRAL_DEPLOYMENT,
+    toml_pairs,
+    toml_tables,
+)
+from openrca_inspect.incidents.importing.components import service_pattern
+from openrca_inspect.incidents.importing.labels import clean
+from openrca_inspect.incidents.importing.ledger import Ledger
+from openrca_inspect.incidents.importing.tables import TABLES
+from openrca_inspect.systems.candidates import Candidates
+
+# The engine knows from a reason's words in which KPIs it shows.
+_REASONS: dict[str, dict[str, Any]] = {
+    "high CPU usage": {},
+    "high memory usage": {},
+    "high disk I/O": {},
+    "disk full": {},
+    "slow responses": {"rises": ["(?i)(latency|duration)(?!.*:rate)"]},
+    "network delay": {"calls": "steady"},
+    "packet loss": {"calls": "erratic"},
+    "connections exhausted": {},
+    "crash or restart": {},
+    "application errors": {},
+}
+
+
+def draft(ledger: Ledger, tables: Collection[str]) -> dict[str, Any]:
+    """The part of a description that the telemetry decides."""
+    levels = dict(ledger.levels)
+    runs_on = {name: nodes[0] for name, nodes in ledger.nodes_of.items() if len(nodes) == 1}
+    pattern = service_pattern(ledger)
+    for pod, service in ledger.service_of.items():
+        if pod in ledger.levels and service in pod:
+            levels.setdefault(service, "service")
+    # One node that holds everything would explain anything.
+    for node in {*runs_on.values()} if len({*runs_on.values()}) > 1 else ():
+        levels.setdefault(node, "node")
+    components = defaultdict(list)
+    for name, level in sorted(levels.items()):
+        components[level].append(name)
+    return {
+        "service_pattern": pattern,
+        "components": dict(sorted(components.items())),
+        "runs_on": dict(sorted(runs_on.items())),
+        "tables": [table for table in TABLES if table in tables],
+    }
+
+
+def first_text(name: str, zone: str, drafted: dict[str, Any], candidates: Candidates) -> str:
+    top = {"name": clean(name) or "system", "about": "a software system", "timezone": zone}
+    if drafted["service_pattern"]:
+        top["service_pattern"] = drafted["service_pattern"]
+    reasons = _REASONS | {
+        name: _REASONS.get(name, {}) for name in candidates.reasons if clean(name) == name
+    }
+    lines = [
+        "# A draft by `openrca import`, which keeps your edits when it runs again.",
+        *toml_pairs(top),
+        NEUTRAL_DEPLOYMENT,
+        "\n# The candidates, by level.\n[components]",
+        *toml_pairs(drafted["components"]),
+        *(["\n[runs_on]", *toml_pairs(drafted["runs_on"])] if drafted["runs_on"] else []),
+        "\n# Common reasons. Add your own, and each one that record.csv gives.",
+    ]
+    # Sorted, or a reason from record.csv would stand out as the last.
+    for reason in sorted(reasons, key=str.casefold):
+        pairs = {"name": reason, "levels": [*drafted["components"]], **reasons[reason]}
+        lines += ["[[reasons]]", *toml_pairs(pairs), ""]
+    return "\n".join([*lines, *toml_tables(TABLES[table] for table in drafted["tables"])])
+
+
+def updated_text(text: str, old: dict[str, Any], new: dict[str, Any]) -> str:
+    """Carry over what changed from one draft to the next, wherever the user has not edited."""
+    document: Any = tomlkit.parse(text)
+    if document.get("service_pattern") == old.get("service_pattern") != new["service_pattern"]:
+        _set(document, "service_pattern", new["service_pattern"])
+    for pod in sorted({*old.get("runs_on", ()), *new["runs_on"]}):
+        was, now = old.get("runs_on", {}).get(pod), new["runs_on"].get(pod)
+        if document.get("runs_on", {}).get(pod) == was != now:
+            _set(document.setdefault("runs_on", tomlkit.table()), pod, now)
+    _update_components(document, old.get("components", {}), new["components"])
+    paths = {table["path"] for table in document["tables"]}
+    fresh = (TABLES[table] for table in new["tables"] if table not in old.get("tables", ()))
+    missing = [table for table in fresh if table["path"] not in paths]
+    if missing:
+        added: Any = tomlkit.parse("\n" + "\n".join(toml_tables(missing)))
+        is_inline = isinstance(document["tables"], tomlkit.items.Array)
+        document["tables"].extend(missing if is_inline else added["tables"])
+    return tomlkit.dumps(document)
+
+
+def _update_components(document: Any, old: dict[str, list[str]], new: dict[str, list[str]]) -> None:
+    listed = document["components"]
+    before, after = ({name for names in part.values() for name in names} for part in (old, new))
+    everywhere = [reason for reason in document["reasons"] if {*reason["levels"]} >= {*listed}]
+    present = before | {name for names in listed.values() for name in names}
+    for level, names in new.items():
+        if not (added := [name for name in names if name not in present]):
+            continue
+        # The user may have renamed the level.
+        homes = (own for own in listed if {*listed[own]} & {*old.get(level, ())})
+        home = level if level in listed else next(homes, level)
+        if home not in listed:
+            listed[home] = []
+            for reason in everywhere:
+                reason["levels"].append(home)
+        listed[home].extend(added)
+    for level in [*listed]:
+        for name in {*listed[level]} & (before - after):
+            listed[level].remove(name)
+        if not listed[level]:
+            del listed[level]
+            for reason in (reason for reason in document["reasons"] if level in reason["levels"]):
+                reason["levels"] = [one for one in reason["levels"] if one != level] or [*listed]
+
+
+def _set(table: Any, key: str, value: str | None) -> None:
+    if value is None:
+        del table[key]
+    else:
+        table[key] = value

@@ -1,0 +1,120 @@
+"""Finding the files to import, and the reader of each by what it holds."""
+
+import gzip
+import os
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO
+
+import msgspec
+
+from openrca_inspect.incidents.importing.documents import Document, fields_of, json_objects
+from openrca_inspect.incidents.importing.fields import with_role
+from openrca_inspect.incidents.importing.formats import (
+    csv_events,
+    csv_metrics,
+    jaeger,
+    json_logs,
+    otlp,
+    prometheus,
+    zipkin,
+)
+from openrca_inspect.incidents.importing.formats.otlp_messages import camel_case
+from openrca_inspect.incidents.importing.formats.sheet import Sheet
+from openrca_inspect.incidents.importing.intake import Intake
+from openrca_inspect.incidents.importing.options import NotTelemetry, Unreadable
+from openrca_inspect.incidents.importing.unpacking import unpacked
+from openrca_inspect.runtime.errors import OpenRCAError
+from openrca_inspect.systems.folders import RECORD_FILE, SYSTEM_FILE
+
+_TRIED = 20
+
+_Reader = Callable[[Iterable[Document], Intake], None]
+
+
+def find_files(paths: Iterable[Path], folder: Path) -> list[Path]:
+    """Each once. Hidden files within a folder are no exports, and neither are our own tables."""
+    found: dict[Path, Path] = {}
+    for path in paths:
+        if str(path).startswith(("http:", "https:")) and not path.exists():
+            # Not shown, since it may hold a password.
+            raise OpenRCAError("A URL is no file. Download it, or give a server as --prometheus.")
+        if not path.exists():
+            raise OpenRCAError(f"{path} does not exist. Name the files or folders to import.")
+        for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+            is_hidden = any(part[0] == "." for part in file.relative_to(path).parts)
+            is_ours = file.resolve().is_relative_to(folder.resolve() / "telemetry")
+            is_walked = file.is_dir() and not file.is_symlink() and os.access(file, os.R_OK)
+            if not (is_walked or is_hidden or (is_ours and path.is_dir())):
+                found.setdefault(file.resolve(), file)
+    return [*found.values()]
+
+
+def read_file(path: Path, intake: Intake) -> None:
+    if path.name.casefold() in {RECORD_FILE, SYSTEM_FILE}:
+        raise NotTelemetry("It describes a system or its failures, and is no telemetry.")
+    if path.is_dir():
+        raise NotTelemetry("It is a linked or unreadable folder. Name it, to import its files.")
+    if not path.is_file():
+        raise Unreadable("It is a pipe or a broken link. Save its content as a file.")
+    try:
+        with unpacked(path) as file:
+            start = file.read(1024)
+            file.seek(0)
+            _read(file, intake)
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise Unreadable(f"It cannot be unpacked ({error}). Copy it again.") from None
+    except UnicodeError:
+        if b"\0" in start and not intake.account.read:
+            raise NotTelemetry("It is not UTF-8 text. Export OTLP as JSON, not protobuf.") from None
+        raise Unreadable("It is not UTF-8 text. Save it as UTF-8, or leave it out.") from None
+    except msgspec.DecodeError as error:
+        raise Unreadable(f"It is not valid JSON ({error}). Export it again.") from None
+    except RecursionError:
+        raise Unreadable("It is nested too deeply. Is it the right file?") from None
+    except PermissionError as error:
+        raise Unreadable(f"It cannot be read: {error.strerror}.") from None
+
+
+def _read(file: IO[bytes], intake: Intake) -> None:
+    if (objects := json_objects(file)) is not None:
+        head = list(islice(objects, _TRIED))
+        known = chain.from_iterable(map(_formats, head))
+        intake.account.format, read = next(known, ("JSON logs", json_logs.read))
+        return read(chain(head, objects), intake)
+    file.seek(0)
+    sheet = Sheet(file, intake)
+    intake.account.format = "CSV"
+    if csv_events.holds_spans(sheet):
+        return csv_events.read_spans(sheet)
+    if (text := csv_events.text_column(sheet)) is not None:
+        return csv_events.read_logs(sheet, text)
+    return csv_metrics.read(sheet)
+
+
+def _formats(document: Document) -> Iterator[tuple[str, _Reader]]:
+    fields = fields_of(document)
+    keys = {*fields}
+    inner = {key for name in keys & {"trace", "result", "data"} for key in fields_of(fields[name])}
+    if otlp.KEYS & {*map(camel_case, keys | inner)}:
+        yield "OTLP", otlp.read
+    if "resultType" in keys | inner or keys == {"streams"} or {"status", "errorType"} <= keys:
+        yield "Prometheus", prometheus.read
+    if (
+        keys & {"metric", "stream"}
+        and keys <= {"metric", "stream", "value", "values", "histograms"}
+        and len(keys) > 1
+    ):
+        yield "Prometheus", prometheus.read
+    is_response = "data" in keys and keys <= {"data", "total", "limit", "offset", "errors"}
+    # A log may name the span that it was written in.
+    is_log = with_role("text", keys) or with_role("level", keys)
+    is_span = {"traceID", "spanID", "operationName"} <= keys and not is_log
+    if is_response or is_span or {"spans", "processes"} <= keys or {"spans", "traceID"} <= keys:
+        yield "Jaeger", jaeger.read
+    if {"traceId", "id"} <= keys and not is_log:
+        yield "Zipkin", zipkin.read
+    if {"context", "end_time", "kind"} <= keys or {"SpanContext", "EndTime"} <= keys:
+        raise NotTelemetry("It holds spans as an SDK prints them. Export them as OTLP JSON.")

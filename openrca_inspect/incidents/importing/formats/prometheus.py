@@ -1,0 +1,99 @@
+"""What Prometheus's query API returns. Loki's has the same envelope, and its streams go on."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from msgspec import Raw, Struct
+from numpy.typing import NDArray
+
+from openrca_inspect.incidents.importing.documents import Document, decoded, fields_of
+from openrca_inspect.incidents.importing.formats import loki
+from openrca_inspect.incidents.importing.intake import LATEST, Intake, Kind
+from openrca_inspect.incidents.importing.numbers import read_numbers
+from openrca_inspect.incidents.importing.options import Unreadable
+from openrca_inspect.incidents.importing.times import UNIT_BOUNDS
+
+
+class _Histogram(Struct, gc=False):
+    count: float = 0
+    sum: float = 0
+
+
+class _Series(Struct, gc=False):
+    metric: dict[str, str]
+    values: list[tuple[float, str | float | None]] = []
+    value: tuple[float, str | float | None] | None = None
+    histograms: list[tuple[float, _Histogram]] = []
+    histogram: tuple[float, _Histogram] | None = None
+
+
+class _Response(Struct, rename="camel"):
+    status: Any = None
+    error: Any = None
+    warnings: list[str] | None = None
+    data: "_Response | None" = None
+    result_type: str = ""
+    result: list[Raw] | None = None
+    streams: list[Raw] | None = None
+
+
+def read(
+    documents: Iterable[Document],
+    intake: Intake,
+    unnamed: str | None = None,
+    kinds: Mapping[str, Kind] | None = None,
+) -> None:
+    """A server can say more than a file: a name for values that have none, and metrics' types."""
+    for document in documents:
+        for response in decoded([document], _Response, intake):
+            if response.status == "error":
+                raise Unreadable(f"The query failed: {str(response.error)[:300]}. Correct it.")
+            for warning in response.warnings or ():
+                intake.note(f"The server warned: {warning[:200]}")
+            data = response.data or response
+            if data.result_type in ("scalar", "string"):
+                intake.skip(f"results that are one {data.result_type} and no series")
+                continue
+            found = data.streams if data.result is None else data.result
+            if found == []:
+                intake.note("The query matched nothing in its range.")
+            for result in [document] if found is None else found:
+                if data.result_type == "streams" or "metric" not in fields_of(result):
+                    loki.read([result], intake)
+                    continue
+                for series in decoded([result], _Series, intake):
+                    _add(series, intake, unnamed, kinds or {})
+
+
+def _add(series: _Series, intake: Intake, unnamed: str | None, kinds: Mapping[str, Kind]) -> None:
+    labels = series.metric
+    # Functions such as rate() drop the name, so what has none is no counter.
+    name, origin = labels.pop("__name__", ""), intake.origin(labels)
+    kind = kinds.get(name, "untyped") if name else "gauge"
+    called = name or unnamed or intake.unnamed_kpi()
+    if points := [series.value] if series.value else series.values:
+        number = intake.series(origin, called, kind, labels)
+        intake.add_columns(
+            "metrics",
+            time=_times([time for time, _ in points]),
+            series=np.full(len(points), number, np.int32),
+            value=read_numbers(pa.array([str(value) for _, value in points]), "."),
+        )
+    if histograms := [series.histogram] if series.histogram else series.histograms:
+        number = intake.series(origin, called, "counter" if name else "gauge", labels)
+        intake.add_columns(
+            "metrics",
+            time=_times([time for time, _ in histograms]),
+            series=np.full(len(histograms), number, np.int32),
+            value=[histogram.count for _, histogram in histograms],
+            total=[histogram.sum for _, histogram in histograms],
+        )
+
+
+def _times(written: list[float]) -> NDArray[np.int64]:
+    """Prometheus keeps milliseconds and writes seconds. Servers like it have used other units."""
+    times = np.nan_to_num(written)
+    seconds = times / 1000.0 ** np.searchsorted(UNIT_BOUNDS, times, "right")
+    return np.asarray(np.rint(seconds.clip(0, LATEST / 1e9) * 1000), np.int64) * 10**6

@@ -1,0 +1,249 @@
+"""Joining new rows to those that a folder has, each once, and writing the days that change.
+
+Rows that may be duplicates are found by a hash, and only those take the slow way through windows.
+The folder's own rows have `file` -1.
+"""
+
+import glob
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from duckdb import DuckDBPyConnection
+
+from openrca_inspect.incidents.importing.intake import Account
+from openrca_inspect.incidents.importing.tables import TABLES
+from openrca_inspect.runtime.errors import OpenRCAError
+from openrca_inspect.runtime.tables.csv_reader import CsvReader
+from openrca_inspect.systems.description import DAY_FORMAT
+
+MOST_DAYS = 1000
+# Every zone's days begin on a quarter of an hour.
+_QUARTER = 900_000
+# A parent of zeros marks a root, except in a trace whose spans are counted from 0.
+_NEW = {
+    "spans": """
+        SELECT file, position, time // 1000000 AS timestamp, component, trace_id, span_id,
+            CASE WHEN ltrim(parent_id, '0') <> '' OR (parent_id NOT IN ('', span_id)
+                AND trace_id IN (FROM counted_from_zero)) THEN parent_id END AS parent_id,
+            operation, duration // 1000 AS duration, if(failed, 'error', 'ok') AS status,
+            time // 1000 AS exact, is_server
+        FROM staged_spans JOIN origins USING (origin)""",
+    "logs": """
+        SELECT file, position, time // 1000000 AS timestamp, component, level, text, place
+        FROM staged_logs JOIN origins USING (origin)""",
+}
+_TYPES = {"timestamp": "BIGINT", "value": "DOUBLE", "duration": "BIGINT"}
+# Jaeger leaves out an id's leading zeros. A second span with some id is written as id~2.
+_MACROS = r"""
+CREATE MACRO base(id) AS if(contains(id, '~'), regexp_replace(id, '~\d+$', ''), id);
+CREATE MACRO bare(id) AS ltrim(base(id), '0');
+"""
+# What duplicates have in common, and the rows that are judged together with them.
+_KEYS = {
+    "metrics": ("hash(timestamp, component, kpi)",) * 2,
+    "logs": ("hash(timestamp, component, text)",) * 2,
+    "spans": ("hash(bare(trace_id), bare(span_id))", "hash(bare(trace_id))"),
+}
+_VERDICTS = {
+    "metrics": """
+        SELECT *, CASE WHEN file < 0 THEN NULL
+            WHEN row_number() OVER (PARTITION BY timestamp, component, kpi, value ORDER BY file) > 1
+                THEN 'duplicates'
+            WHEN file > min(file) OVER (PARTITION BY timestamp, component, kpi)
+                THEN 'values at times for which another file gave another value' END AS why
+        FROM clashing""",
+    # A line that a file repeats was written that often. One that two files have was not.
+    "logs": """
+        WITH numbered AS (
+            SELECT *, row_number() OVER (
+                PARTITION BY timestamp, component, text, file, place ORDER BY position) AS nth
+            FROM clashing)
+        SELECT * EXCLUDE (nth), if(file >= 0 AND (
+            row_number() OVER (
+                PARTITION BY timestamp, component, text, place, nth ORDER BY file) > 1
+            OR dense_rank() OVER (alike ORDER BY file < 0, place, nth)
+                <= count(*) FILTER (file < 0) OVER alike), 'duplicates', NULL) AS why
+        FROM numbered WINDOW alike AS (PARTITION BY timestamp, component, text)""",
+    "spans": """
+        WITH keyed AS (
+            SELECT *, bare(trace_id) AS t, bare(span_id) AS s, coalesce(is_server,
+                bool_or(is_server) OVER (PARTITION BY span_id, exact, component)) AS serves
+            FROM clashing LEFT JOIN services USING (component))
+        SELECT * EXCLUDE (t, s, service, serves), if(file >= 0 AND (
+            row_number() OVER (PARTITION BY t, s, exact, component, serves
+                ORDER BY duration IS NULL, status, file, position) > 1
+            OR dense_rank() OVER (alike ORDER BY file < 0, serves, exact, component)
+                <= count(*) FILTER (file < 0) OVER alike), 'duplicates', NULL) AS why
+        FROM keyed WINDOW alike AS (PARTITION BY t, s, timestamp, coalesce(service, component))""",
+}
+_SEVERAL = """
+SELECT file, min(kpi) FROM (
+    SELECT file, kpi FROM judged WHERE file >= 0 AND why IS NULL
+    GROUP BY file, timestamp, component, kpi HAVING count(*) > 1)
+GROUP BY file
+"""
+# Where a client and a server share an id, the server's side gets its own, under the client's.
+# What the server then does hangs under the server's side.
+_SIDES = """
+WITH sided AS (
+    SELECT *, bare(trace_id) AS t, bare(span_id) AS s,
+        CASE WHEN is_server OR (span_id <> base(span_id) AND parent_id = base(span_id)) THEN 2
+            WHEN NOT is_server THEN 0 ELSE 1 END AS side
+    FROM judged WHERE why IS NULL
+), numbered AS (
+    SELECT *, row_number() OVER alike AS nth, first(base(span_id)) OVER alike AS id,
+        side > first(side) OVER alike
+            OR (side = 1 AND component <> first(component) OVER alike) AS is_half
+    FROM sided WINDOW alike AS (
+        PARTITION BY t, s ORDER BY side, timestamp, duration DESC, component, exact, position)
+), halves AS (
+    SELECT t AS half_t, s AS half_s, component AS half_of, timestamp AS began,
+        id || '~' || nth AS half
+    FROM numbered WHERE is_half
+), firsts AS (
+    SELECT half_t, half_s, half_of, arg_min(half, (began, half)) AS first_half
+    FROM halves GROUP BY ALL
+), latest AS (
+    SELECT half_t, half_s, half_of, began, min(half) AS half FROM halves GROUP BY ALL
+)
+SELECT n.* REPLACE (if(nth = 1, id, id || '~' || nth) AS span_id,
+    if(is_half, id, coalesce(half, first_half, base(parent_id))) AS parent_id)
+FROM (SELECT *, bare(parent_id) AS p FROM numbered) n
+LEFT JOIN firsts f ON (f.half_t, f.half_s, f.half_of) = (t, p, component)
+ASOF LEFT JOIN latest l
+    ON l.half_t = t AND l.half_s = p AND l.half_of = component AND timestamp >= began
+"""
+
+
+class Merger:
+    def __init__(self, database: DuckDBPyConnection, scratch: Path, zone: ZoneInfo) -> None:
+        self._database, self._scratch, self._zone = database, scratch, zone
+        self.first, self.last = float("inf"), float("-inf")
+        """The times of the new rows, in milliseconds."""
+        database.execute(_MACROS)
+        for table in TABLES:
+            self._view(f"staged_{table}", scratch / f"{table}.parquet")
+        database.execute("""
+            CREATE TABLE counted_from_zero AS
+            SELECT trace_id FROM staged_spans WHERE span_id = '0'""")
+
+    def merge(
+        self, table: str, old: dict[str, Path], is_moved: bool, accounts: list[Account]
+    ) -> dict[str, Path]:
+        """The new file of each day that changes. `is_moved` if `old` is by another zone's days."""
+        run = self._database.execute
+        if table in _NEW:
+            run(f"CREATE VIEW new_{table} AS {_NEW[table]}")
+        found = run(
+            f"SELECT file, count(*), min(timestamp), max(timestamp) FROM new_{table} GROUP BY 1"
+        )
+        added = {}
+        for file, count, first, last in found.fetchall():
+            added[file], self.first, self.last = count, min(self.first, first), max(self.last, last)
+        days = self._days(f"new_{table}")
+        self._load(table, [path for day, path in old.items() if is_moved or day in days])
+        key, together = _KEYS[table]
+        run(f"""
+            CREATE OR REPLACE VIEW every AS FROM new_{table} UNION ALL BY NAME FROM old_rows;
+            CREATE OR REPLACE TABLE clashes AS SELECT DISTINCT any_value({together}) AS clash
+                FROM every GROUP BY {key} HAVING count(*) > 1;
+            CREATE OR REPLACE VIEW clashing AS FROM every WHERE {together} IN (FROM clashes)""")
+        merged = "every"
+        if run("FROM clashes LIMIT 1").fetchall():
+            run(f"CREATE OR REPLACE TABLE judged AS {_VERDICTS[table]}")
+            rejected = run(
+                "SELECT file, why, count(*) FROM judged WHERE why <> '' GROUP BY ALL ORDER BY ALL"
+            )
+            for file, why, count in rejected.fetchall():
+                accounts[file].skipped[why] += count
+                added[file] -= count
+            for file, example in run(_SEVERAL).fetchall() if table == "metrics" else ():
+                accounts[file].notes[
+                    f"Some times have several values of one KPI, such as {example[:120]}. All are "
+                    "kept. If they are of several components, name the column with --component."
+                ] = None
+            kept = _SIDES if table == "spans" else "FROM judged WHERE why IS NULL"
+            plain = f"FROM every WHERE {together} NOT IN (FROM clashes)"
+            merged = f"({plain} UNION ALL BY NAME FROM ({kept}))"
+        for file, count in added.items():
+            accounts[file].added[table] = count
+        if is_moved:
+            days = self._days("every")
+        return self._write(table, merged, days) if is_moved or any(added.values()) else {}
+
+    def _view(self, name: str, parquet: Path) -> None:
+        self._database.execute(f"""
+            CREATE OR REPLACE VIEW {name} AS SELECT * RENAME (file_row_number AS position)
+            FROM read_parquet({_quoted(glob.escape(str(parquet)))}, file_row_number = true,
+                hive_partitioning = false)""")
+
+    def _days(self, view: str) -> dict[str, tuple[int, int]]:
+        """Each local day that has rows, with bounds that hold them."""
+        days: dict[str, tuple[int, int]] = {}
+        query = f"SELECT DISTINCT timestamp // {_QUARTER} * {_QUARTER} FROM {view} ORDER BY 1"
+        for (start,) in self._database.execute(query).fetchall():
+            time = datetime.fromtimestamp(start // 1000, self._zone)
+            if (day := time.strftime(DAY_FORMAT)) not in days:
+                midnight = time.replace(hour=0, minute=0, fold=0)
+                bounds = midnight, midnight + timedelta(1)
+                days[day] = int(bounds[0].timestamp()) * 1000, int(bounds[1].timestamp()) * 1000
+            if len(days) > MOST_DAYS:
+                raise OpenRCAError(
+                    f"The files cover over {MOST_DAYS:,} days. Export a shorter range."
+                )
+        return days
+
+    def _load(self, table: str, paths: Iterable[Path]) -> None:
+        """Make the view `old_rows`. A file that would not be written back whole is refused."""
+        columns, parquet = [*TABLES[table]["columns"]], self._scratch / f"old_{table}.parquet"
+        types = {"BIGINT": pa.int64(), "DOUBLE": pa.float64(), "": pa.string()}
+        schema = pa.schema({name: types[_TYPES.get(name, "")] for name in columns})
+        with pq.ParquetWriter(parquet, schema, compression="none", use_dictionary=False) as writer:
+            for path in paths:
+                reader = CsvReader(path)
+                try:
+                    for batch in reader.texts(columns) if reader.names == columns else ():
+                        cells = [
+                            pc.if_else(pc.equal(c, ""), None, c) if n in _TYPES else c
+                            for n, c in zip(columns, batch.columns, strict=True)
+                        ]
+                        writer.write_table(pa.table(cells, columns).cast(schema))
+                    is_ours = reader.names == columns and not reader.defects
+                except pa.ArrowInvalid:
+                    is_ours = False
+                if not is_ours:
+                    raise OpenRCAError(
+                        f"{path} is not as `openrca import` writes it, so nothing can be added to "
+                        "it. Import into another folder, or pass --replace to discard it."
+                    )
+        self._view("old_file", parquet)
+        self._database.execute(
+            "CREATE OR REPLACE VIEW old_rows AS SELECT -1 AS file, * FROM old_file"
+        )
+
+    def _write(self, table: str, rows: str, days: dict[str, tuple[int, int]]) -> dict[str, Path]:
+        run, order = self._database.execute, "ORDER BY timestamp, file, position"
+        if len(days) > 1:
+            run(f"CREATE OR REPLACE TABLE ordered AS FROM {rows} {order}")
+            rows, order = "ordered", ""
+        names = TABLES[table]["columns"]
+        cells = ", ".join(
+            name if name in _TYPES else f"nullif({name}, '') AS {name}" for name in names
+        )
+        written = {}
+        for day, (start, end) in days.items():
+            written[day] = self._scratch / f"{table}_{day}.csv"
+            run(f"""
+                COPY (SELECT {cells} FROM {rows}
+                    WHERE timestamp >= {start} AND timestamp < {end} {order})
+                TO {_quoted(str(written[day]))} (HEADER)""")
+        return written
+
+
+def _quoted(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"

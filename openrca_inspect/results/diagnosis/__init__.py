@@ -1,1 +1,0 @@
-"""A diagnosis as text, JSON or a page. Nothing here imports Inspect, so it starts quickly."""
