@@ -411,6 +411,15 @@ def test_no_word_is_broken_and_a_long_name_leaves_room(visit, epochs, width):
     assert page.evaluate(BROKEN_WORDS) == []
 
 
+def test_checkpoints_head_the_grid_by_what_differs(visit, original):
+    log = read_eval_log(original.location)
+    for temperature in (0.25, 0.5):
+        log.plan.config.temperature = temperature
+        save(log, str(temperature))
+    headings = visit("logs").locator("#grid thead th").all_inner_texts()
+    assert headings[2:] == ["temperature=0.25", "temperature=0.5"]
+
+
 def test_the_page_explains_its_terms(visit, epochs):
     page = visit(folder=epochs)
     assert "tolerant reading forgives" in page.inner_text("#accuracy")

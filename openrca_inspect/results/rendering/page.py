@@ -17,6 +17,7 @@ from openrca_inspect.results.reading.runs import OUTCOMES, Attempt, Run
 from openrca_inspect.results.rendering.curve_plot import curve_plot
 from openrca_inspect.results.rendering.page_findings import PageFindings, confusion_title
 from openrca_inspect.results.rendering.report_tables import (
+    brief_names,
     outcome_name,
     report_tables,
     shown_names,
@@ -76,7 +77,7 @@ def as_html(report: Report, runs: Sequence[Run], links: Links) -> str:
         positions={name: at for at, name in enumerate(names)},
         title_mark=title_mark(report.runs),
         matrices=list(map(_matrices, ranked)),
-        grid=_grid(ranked, names, links),
+        grid=_grid(ranked, names, names | brief_names(report.runs), links),
         style=style,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -120,7 +121,9 @@ def _matrix_cell(run: Run, title: str, answers: list[tuple[Attempt, bool]]) -> M
     return MatrixCell(len(answers), sum(is_met for _, is_met in answers), cases)
 
 
-def _grid(runs: Sequence[Run], names: Mapping[str, str], links: Links) -> dict[str, Any]:
+def _grid(
+    runs: Sequence[Run], names: Mapping[str, str], headings: Mapping[str, str], links: Links
+) -> dict[str, Any]:
     """What the script draws the cases from."""
     logs = {log: number for number, log in enumerate(links.files)}
     findings = PageFindings(runs)
@@ -128,6 +131,7 @@ def _grid(runs: Sequence[Run], names: Mapping[str, str], links: Links) -> dict[s
     cases = dict(asked) | {key: case for key, case in asked if not case.original}
     return {
         "runs": [names[run.name] for run in runs],
+        "headings": [headings[run.name] for run in runs],
         "logs": [{"file": links.files[log], "command": links.commands[log]} for log in logs],
         "hosted": links.hosted,
         "local": LOCAL_VIEWER,

@@ -58,7 +58,7 @@ def report_tables(report: Report) -> dict[str, Table]:
         "epochs": _epochs(runs),
         "published": _published(report),
     }
-    brief = _brief_names(runs)
+    brief = brief_names(runs)
     return {
         name: _marked(table if name == "leaderboard" else _renamed(table, brief), runs)
         for name, table in tables.items()
@@ -87,7 +87,7 @@ def title_mark(runs: Sequence[RunReport]) -> str:
     return " (generated data)" if all(run.data == "generated" for run in runs) else ""
 
 
-def _brief_names(runs: Sequence[RunReport]) -> dict[str, str]:
+def brief_names(runs: Sequence[RunReport]) -> dict[str, str]:
     """Checkpoints of one model are named in full once, and then by what differs."""
     start = runs[0].name.partition(" (")[0] + " ("
     are_namesakes = all(run.name.startswith(start) and run.name.endswith(")") for run in runs)

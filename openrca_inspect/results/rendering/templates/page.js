@@ -45,7 +45,7 @@ function cell(item, run) {
   return make("td", "", button);
 }
 
-const heading = make("tr", "", ...["Case", "Difficulty", ...data.runs].map((name) => make("th", "", name)));
+const heading = make("tr", "", ...["Case", "Difficulty", ...data.headings].map((name) => make("th", "", name)));
 const rows = data.cases.map((item) =>
   make("tr", "",
     make("th", "", item.id, ...generatedMark(item)),
