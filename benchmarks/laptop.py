@@ -34,6 +34,7 @@ from tests.support import BIN, cases_of, containers_of, ls, py, right_answer
 
 GIB = 2**30
 REAL_DAY_BYTES = {"2021_03_04": 1_557_000_000, "2021_03_07": 2_977_000_000}
+UNLABELLED_DAY = "2021_03_05"
 TABLES = ("metric/metric_container", "trace/trace_span", "log/log_service")
 READS = {
     "whole": "{name} = pd.read_csv({path}); print('rows', len({name}))",
@@ -55,6 +56,9 @@ def generate(dataset: Path, served: Path) -> None:
     """Every day is there, so that the run is not partial. Only two are large."""
     record = dataset / "Bank" / "record.csv"
     synthesize(served, "Bank", record=record, size="tiny")
+    with TemporaryDirectory(dir=served.parent) as work:
+        synthesize(Path(work), "Bank", days=[UNLABELLED_DAY], cases=1, size="tiny")
+        move_day(UNLABELLED_DAY, Path(work), served)
     with record.open(encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file))
     for day, size in REAL_DAY_BYTES.items():
@@ -65,8 +69,12 @@ def generate(dataset: Path, served: Path) -> None:
                 writer.writeheader()
                 writer.writerows(row for row in rows if day.replace("_", "-") in row["datetime"])
             synthesize(Path(work) / "data", "Bank", record=days_record, size=size)
-            shutil.rmtree(served / "Bank" / "telemetry" / day)
-            Path(work, "data", "Bank", "telemetry", day).rename(served / "Bank" / "telemetry" / day)
+            move_day(day, Path(work) / "data", served)
+
+
+def move_day(day: str, source: Path, served: Path) -> None:
+    shutil.rmtree(served / "Bank" / "telemetry" / day, ignore_errors=True)
+    (source / "Bank" / "telemetry" / day).rename(served / "Bank" / "telemetry" / day)
 
 
 def script_for(cases, read: str):

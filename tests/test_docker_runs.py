@@ -15,6 +15,7 @@ import pytest
 from openrca_inspect import bank
 from openrca_inspect.backends.docker.orphans import remove_orphans
 from openrca_inspect.data.source import REVISION
+from openrca_inspect.task.supervisor import RETRIES
 from tests.hub_server import EXPIRED_TOKEN, Hub
 from tests.model_server import question_of, results_of
 from tests.results_support import openrca
@@ -154,7 +155,7 @@ def test_a_killed_eval_set_resumes_and_leaves_no_container(generated, model):
 
 
 def test_a_failed_pull_is_a_sample_error_with_its_cause_and_can_be_retried(hub, model):
-    hub.faults[TRACE] = [402]
+    hub.faults[TRACE] = [402] * (1 + RETRIES)
     printed = command(*EVAL_BANK, "--limit", "1", check=False).stdout
     (log,) = logs()
     assert "HTTP 402" in log.samples[0].error.message
@@ -163,7 +164,7 @@ def test_a_failed_pull_is_a_sample_error_with_its_cause_and_can_be_retried(hub, 
 
     command("inspect", "eval-retry", log.location)
     assert_all_solved(logs()[-1], 1)
-    assert hub.table_downloads() == dict.fromkeys(hub.tables("Bank"), 1) | {TRACE: 2}
+    assert hub.table_downloads() == dict.fromkeys(hub.tables("Bank"), 1) | {TRACE: 2 + RETRIES}
 
 
 def test_each_way_of_killing_a_pull_is_named_and_costs_one_retry(hub, model):
