@@ -1,17 +1,15 @@
-"""The tasks. task/arguments.py has their arguments' types and defaults."""
-
-from typing import Unpack
+"""The tasks. The model `Arguments` declares and checks what they take."""
 
 from inspect_ai import Task, task
 
-from openrca_inspect.task.arguments import Arguments, CustomArguments, MarketArguments, spelt_out
+from openrca_inspect.task.arguments import Arguments, takes
 from openrca_inspect.task.builder import build_task
 from openrca_inspect.task.options import OWN
 
 
 @task
-@spelt_out
-def openrca(**arguments: Unpack[Arguments]) -> Task:
+@takes(Arguments, without=["cloudbed"])
+def openrca(arguments: Arguments) -> Task:
     """All 335 cases of OpenRCA, or those of the chosen systems.
 
     Args:
@@ -45,28 +43,28 @@ def openrca(**arguments: Unpack[Arguments]) -> Task:
 
 
 @task
-@spelt_out
-def bank(**arguments: Unpack[Arguments]) -> Task:
+@takes(Arguments, without=["cloudbed"])
+def bank(arguments: Arguments) -> Task:
     """The 136 cases of the banking platform. The arguments are those of `openrca`."""
     return build_task("Bank", arguments)
 
 
 @task
-@spelt_out
-def telecom(**arguments: Unpack[Arguments]) -> Task:
+@takes(Arguments, without=["cloudbed"])
+def telecom(arguments: Arguments) -> Task:
     """The 51 cases of the telecom database system. The arguments are those of `openrca`."""
     return build_task("Telecom", arguments)
 
 
 @task
-@spelt_out
-def market(**arguments: Unpack[MarketArguments]) -> Task:
+@takes(Arguments)
+def market(arguments: Arguments) -> Task:
     """The 148 cases of the online shop, or of `cloudbed` 1 or 2. Otherwise as `openrca`."""
     return build_task("Market", arguments)
 
 
 @task
-@spelt_out
-def custom(**arguments: Unpack[CustomArguments]) -> Task:
+@takes(Arguments, without=["cloudbed", "dataset", "revision"])
+def custom(arguments: Arguments) -> Task:
     """Your own system, from the folder `data_dir` with its system.toml. Otherwise as `openrca`."""
     return build_task(OWN, arguments)

@@ -82,8 +82,7 @@ def _own_folders(tmp_path_factory):
             patch.setenv(name, str(home / name.lower()))
         patch.setenv("INSPECT_DISPLAY", "plain")
         patch.setenv("COLUMNS", "400")
-        # The image of a plain install, though the tests have inspect-swe.
-        patch.setenv("OPENRCA_CODING_AGENTS", "false")
+        patch.delenv("OPENRCA_CODING_AGENTS", raising=False)
         yield
 
 

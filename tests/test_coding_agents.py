@@ -18,7 +18,7 @@ from openrca_inspect.results.why.calls import error_of
 from openrca_inspect.sample_store import OpenRCA
 from tests.agent_support import first_answer, first_sample
 from tests.model_server import NO_CHOICES, OVERFLOW, Raw, Said, refusal, results_of, served
-from tests.support import cases_of, right_answer, run, score_of, scripted
+from tests.support import cases_of, results, right_answer, run, score_of, scripted, sh
 
 SHELLS = {"claude_code": ("Bash", "command"), "codex_cli": ("exec_command", "cmd")}
 _REFUSED = {"finish_reason": "content_filter", "message": {"role": "assistant", "content": "No."}}
@@ -46,11 +46,10 @@ for path, body in (
 
 
 @pytest.fixture(autouse=True)
-def _image_of_the_extra(monkeypatch):
+def _no_catalog_from_github(monkeypatch):
     async def no_catalog(version):
         """inspect-swe would ask GitHub for Codex's list of models. It has a copy of its own."""
 
-    monkeypatch.delenv("OPENRCA_CODING_AGENTS")
     monkeypatch.setattr("inspect_swe._codex_cli.agentbinary._fetch_models_catalog", no_catalog)
 
 
@@ -253,6 +252,20 @@ def test_an_image_without_the_program_names_the_fix(generated, monkeypatch):
     monkeypatch.setenv("OPENRCA_CODING_AGENTS", "false")
     sample = first_sample(generated, coding_agent(), scripted(), {"sandbox": "docker"})
     assert "OPENRCA_CODING_AGENTS=true" in sample.error.message
+
+
+@pytest.mark.docker
+def test_the_image_follows_each_eval_s_solver(generated, model_server):
+    task = bank(data_dir=str(generated), num_examples=1)
+    plain_image = task.metadata["openrca"]["image"]
+    model_server.script = lambda request: "No idea."
+    coding = run(task, served(), solver=coding_agent())
+    assert "Claude Code" in coding.samples[0].metadata["agent_version"]
+    assert coding.eval.metadata["openrca"]["image"] != plain_image
+
+    plain = run(task, scripted(sh("command -v claude codex || echo neither")))
+    assert results(plain.samples[0]) == ["neither"]
+    assert plain.eval.metadata["openrca"]["image"] == plain_image
 
 
 def test_an_unknown_agent_and_a_missing_extra_are_refused(monkeypatch):

@@ -3,7 +3,6 @@
 tests/live_k8s.py runs samples on a cluster that has a node.
 """
 
-import inspect
 import json
 import os
 import shutil
@@ -25,12 +24,12 @@ from openrca_inspect.backends.interface import RanOutOfMemory, SandboxFault
 from openrca_inspect.backends.k8s import job_status
 from openrca_inspect.backends.k8s.backend import Kubernetes
 from openrca_inspect.backends.k8s.helm import check_helm
-from openrca_inspect.backends.settings import BASE_IMAGE, SandboxSettings
 from openrca_inspect.backends.startup import gather_files
 from openrca_inspect.data.columnar import copies_of
 from openrca_inspect.data.source import DATASET, REVISION, open_source
 from openrca_inspect.runtime.pull.cache import Scope
 from openrca_inspect.systems.description import select_systems
+from openrca_inspect.task.arguments import Arguments
 from openrca_inspect.task.builder import plan_run
 from tests.cluster import ControlPlane, with_readable_helm
 from tests.results_support import openrca, refusal
@@ -42,12 +41,6 @@ CHART = files("k8s_sandbox") / "resources" / "helm" / "agent-env"
 
 def on_cluster(data, task=bank, **arguments):
     return task(data_dir=str(data), sandbox="k8s", k8s_image=REPOSITORY, **arguments)
-
-
-def with_defaults(**arguments):
-    return {
-        name: one.default for name, one in inspect.signature(bank).parameters.items()
-    } | arguments
 
 
 def render(task):
@@ -251,10 +244,11 @@ def test_the_job_fills_a_volume_that_passes_a_pod_s_checks(hub, generated, tmp_p
             )
             return ExecResult(done.returncode == 0, done.returncode, done.stdout, done.stderr)
 
-        settings = SandboxSettings("k8s", BASE_IMAGE, "/data/openrca", 0, 0, 0, toolkit)
-        given = {"k8s_image": image, "k8s_claim": "shared", "k8s_runtime_class": None}
+        given = Arguments(sandbox="k8s", k8s_image=image, k8s_claim="shared", toolkit=toolkit)
         sandbox = AsyncMock(**{"exec.side_effect": execute})
-        return anyio.run(Kubernetes(settings, given).connect, sandbox, source, sizes, copies)
+        return anyio.run(
+            Kubernetes(given.sandbox_settings()).connect, sandbox, source, sizes, copies
+        )
 
     def problem(*words, **options):
         with pytest.raises(SandboxFault) as fault:
@@ -307,7 +301,7 @@ def test_the_job_writes_the_disguise_that_a_pod_mounts(generated, tmp_path):
         line = [*docker, *options, image, *program]
         return ExecResult(True, 0, subprocess.check_output(line, text=True), "")
 
-    planned, _ = plan_run("Bank", on_cluster(generated, with_defaults, **arguments))
+    planned, _ = plan_run("Bank", on_cluster(generated, Arguments, **arguments))
     backend, source = planned.options.backend, planned.source
     sandbox = AsyncMock(**{"exec.side_effect": execute})
     files = anyio.run(gather_files, backend, source, planned.systems[0], Scope("Bank"), False)

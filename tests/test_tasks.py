@@ -3,11 +3,13 @@ import re
 import shutil
 from pathlib import Path
 
+import click
 import pytest
 
 from openrca_inspect import OpenRCAError, bank, custom, grade, market, openrca, telecom
 from openrca_inspect.switches import parse_switch, yes_or_no
 from openrca_inspect.systems.description import select_systems
+from openrca_inspect.task.arguments import Arguments, read_arguments
 from tests.support import cases_of, command, results, run, scripted, sh
 from tests.test_grading import FIRST, points
 
@@ -218,3 +220,27 @@ def test_a_label_file_in_the_telemetry_stops_the_run(data, name):
         shutil.copy(data / "Bank" / "record.csv", day / name)
     with pytest.raises(OpenRCAError, match="looks like a label file"):
         bank(data_dir=str(data), sandbox="local")
+
+
+ODD_VALUES = [None, "", True, -7, 1.5, 20210304, "a b", ["a", 1], {"a": 1}, Path("p"), b"x"]
+
+
+@pytest.mark.parametrize("name", Arguments.model_fields)
+def test_a_value_of_any_type_is_read_or_gets_our_own_error(name):
+    for value in ODD_VALUES:
+        try:
+            read = read_arguments("task", [name], {name: value})
+        except OpenRCAError as error:
+            assert name.partition("_")[0] in error.message
+        else:
+            assert read.model_fields_set == {name}
+
+
+def test_a_task_is_built_without_docker_and_refuses_only_to_run(generated, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    # Inside a command or outside one.
+    with click.Context(click.Command("look")):
+        task = bank(data_dir=str(generated))
+    assert len(task.dataset) == len(bank(data_dir=str(generated)).dataset) == 4
+    with pytest.raises(OpenRCAError, match="Docker is not installed"):
+        run(task)

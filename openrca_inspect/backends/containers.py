@@ -14,7 +14,8 @@ from openrca_inspect.runtime.protocol import CLIENT
 class ContainerBackend(Backend):
     @property
     def image(self) -> Image:
-        return sandbox_image(self.settings.base_image, self.settings.toolkit)
+        settings = self.settings
+        return sandbox_image(settings.base_image, settings.toolkit, settings.coding_agents)
 
     @property
     def image_name(self) -> str:

@@ -4,7 +4,6 @@ import hashlib
 import os
 from dataclasses import dataclass
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 
 from openrca_inspect.data.derived import own_folder
@@ -47,9 +46,9 @@ class Image:
         return context
 
 
-def sandbox_image(base: str, toolkit: bool = False) -> Image:
-    """A task is not told its solver, so the coding agents come with the extra that runs them."""
-    wanted = os.environ.get(AGENTS_VARIABLE) or find_spec("inspect_swe") is not None
+def sandbox_image(base: str, toolkit: bool = False, coding_agents: bool = False) -> Image:
+    """If the user has set `AGENTS_VARIABLE`, that decides whether it holds the coding agents."""
+    wanted = os.environ.get(AGENTS_VARIABLE) or coding_agents
     return _image(base, toolkit, parse_switch(AGENTS_VARIABLE, wanted))
 
 

@@ -2,10 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import anyio
 from inspect_ai.util import ExecResult, SandboxEnvironment, SandboxEnvironmentSpec
@@ -54,8 +54,8 @@ class Launched(NamedTuple):
 class Backend(ABC):
     """One kind of place for a sample's kernel. registry.py lists them."""
 
-    own_arguments: ClassVar[tuple[str, ...]] = ()
-    """The task arguments that are a mistake with any other back end."""
+    needs_cluster: ClassVar[bool] = False
+    """Whether its settings must name a `Cluster`."""
     isolates: ClassVar[bool] = True
     """Whether the model's code is kept from the labels."""
     uses_host_data: ClassVar[bool] = True
@@ -65,7 +65,7 @@ class Backend(ABC):
     restart_seconds: ClassVar[float] = 0
     """How long a sandbox that `is_restarting` is waited for."""
 
-    def __init__(self, settings: SandboxSettings, arguments: Mapping[str, Any]) -> None:
+    def __init__(self, settings: SandboxSettings) -> None:
         self.settings = settings
 
     @property
@@ -94,6 +94,10 @@ class Backend(ABC):
     @classmethod  # noqa: B027
     def begin_run(cls, cleans_up: bool, say: Callable[[str], object]) -> None:
         """Get ready for sandboxes, which Inspect removes if it `cleans_up`."""
+
+    def with_coding_agents(self, say: Callable[[str], object]) -> "Backend":
+        """One whose sandboxes hold the coding agents' programs, if it can make its own image."""
+        return self
 
     def default_at_once(self) -> int | None:
         """How many sandboxes Inspect runs at once without `--max-sandboxes`, if it limits them."""

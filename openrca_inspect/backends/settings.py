@@ -42,6 +42,10 @@ class SandboxSettings:
     cpus: float
     cell_timeout: float
     toolkit: bool
+    cluster: Cluster | None = None
+    """Only for Kubernetes."""
+    coding_agents: bool = False
+    """Whether the image holds their programs."""
 
 
 def default_sandboxes() -> int:

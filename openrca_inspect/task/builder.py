@@ -3,16 +3,16 @@
 import hashlib
 import logging
 from collections import Counter
-from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
-import click
 from inspect_ai import Task
 from inspect_ai.dataset import MemoryDataset, Sample
 from inspect_ai.log import HeadlineMetric
 from inspect_ai.util import SandboxEnvironmentSpec
 
 from openrca_inspect.agents.analyst import analyst
+from openrca_inspect.backends.interface import Backend
 from openrca_inspect.benchmark.cases import Case, read_cases
 from openrca_inspect.benchmark.pilots import choose_pilot
 from openrca_inspect.benchmark.splits import check_split, side_of
@@ -24,10 +24,12 @@ from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.pull.cache import Scope
 from openrca_inspect.runtime.pull.download import check_disk
 from openrca_inspect.scoring.scorer import openrca_case, openrca_score
+from openrca_inspect.task.arguments import Arguments
+from openrca_inspect.task.machine_check import MachineCheckedTask
 from openrca_inspect.task.options import Options, read_options
 from openrca_inspect.task.preparation import Run, digest_prompts, prepare_case
 from openrca_inspect.task.pull_progress import register_source
-from openrca_inspect.task.renumbered import RenumberableTask
+from openrca_inspect.task.solver_image import SolverImage
 from openrca_inspect.task.supervisor import Supervisor
 from openrca_inspect.task.viewer import viewer_config
 
@@ -38,13 +40,21 @@ TASK_VERSION = 3
 _GAPS_SHOWN = 5
 
 
-def build_task(family: str | None, arguments: Mapping[str, Any]) -> Task:
+def build_task(family: str | None, arguments: Arguments) -> Task:
     """The task for one family of systems, such as Market, for all (`None`), or for `OWN`."""
     run, whole = plan_run(family, arguments)
     options, source, cases = run.options, run.source, list(run.cases.values())
     setup = prepare_case(run, digest_prompts(run))
     gaps = find_gaps(options, source, cases)
-    sandboxes = _sandboxes(options, source, cases)
+    _warn_of_disk(options, source, cases)
+    sandboxes_on = partial(_sandboxes, options, source, cases)
+    sandboxes = sandboxes_on(options.backend)
+    samples = [case_sample(case, sandboxes[case.id]) for case in cases]
+    supervisor = Supervisor(
+        options.backend,
+        _largest_files(options, source, cases),
+        SolverImage(options.backend, samples, sandboxes_on),
+    )
     # Only now, since importing it registers a hook that Inspect announces in every eval.
     from openrca_inspect.task import hook  # noqa: F401
 
@@ -57,18 +67,16 @@ def build_task(family: str | None, arguments: Mapping[str, Any]) -> Task:
         "pilot": options.pilot,
         "disguised": options.disguise is not None,
     }
-    return RenumberableTask(
-        dataset=MemoryDataset(
-            [case_sample(case, sandboxes[case.id]) for case in cases],
-            name=f"{name} (generated data)" if is_generated else name,
-        ),
+    return MachineCheckedTask(
+        check_machine=partial(options.backend.check_machine, source),
+        dataset=MemoryDataset(samples, name=f"{name} (generated data)" if is_generated else name),
         setup=setup,
         solver=analyst(),
         scorer=[openrca_score(), openrca_case()],
         sandbox=sandboxes[cases[0].id],
         # The other samples finish, and the log's status is still an error.
         continue_on_fail=True,
-        early_stopping=Supervisor(options.backend, _largest_files(options, source, cases)),
+        early_stopping=supervisor,
         headline_metric=HeadlineMetric(score="strict", metric="accuracy"),
         viewer=viewer_config(),
         version=TASK_VERSION,
@@ -84,7 +92,7 @@ def build_task(family: str | None, arguments: Mapping[str, Any]) -> Task:
     )
 
 
-def plan_run(family: str | None, arguments: Mapping[str, Any]) -> tuple[Run, list[Case]]:
+def plan_run(family: str | None, arguments: Arguments) -> tuple[Run, list[Case]]:
     """The options, data and cases of that task, and the cases that a pilot is drawn from."""
     options = read_options(family, arguments)
     source = open_source(options.data_dir, options.systems, options.dataset, options.revision)
@@ -161,30 +169,32 @@ def find_gaps(options: Options, source: Source, cases: list[Case]) -> list[str]:
     return gaps
 
 
-def _sandboxes(
-    options: Options, source: Source, cases: list[Case]
-) -> dict[str, SandboxEnvironmentSpec]:
-    """Each case's sandbox. A case without telemetry gets an empty one, and fails in set-up."""
-    scopes = {
+def _scopes(options: Options, source: Source, cases: list[Case]) -> dict[str, Scope | None]:
+    """What each case's sandbox sees. A case without telemetry sees nothing, and fails in set-up."""
+    return {
         case.id: options.scope(case) if source.has_day(case.system, case.day) else None
         for case in cases
     }
-    distinct = list(dict.fromkeys(scopes.values()))
-    backend = options.backend
-    if (cache := source.plain.cache) and backend.uses_host_data:
-        # Only a warning, since --limit or --sample-id may yet leave a pull that fits.
-        try:
-            check_disk(cache, map(source.plain_scope, filter(None, distinct)))
-        except OpenRCAError as error:
-            logger.warning(error.message)
-    sandboxes = backend.sandboxes(source, distinct)
+
+
+def _warn_of_disk(options: Options, source: Source, cases: list[Case]) -> None:
+    """Only a warning, since --limit or --sample-id may yet leave a pull that fits."""
+    cache = source.plain.cache
+    if not cache or not options.backend.uses_host_data:
+        return
+    distinct = dict.fromkeys(_scopes(options, source, cases).values())
     try:
-        backend.check_machine(source)
+        check_disk(cache, [source.plain_scope(scope) for scope in distinct if scope])
     except OpenRCAError as error:
-        # A command builds a task to run it. A program may only want to look at its samples.
-        if click.get_current_context(silent=True):
-            raise
         logger.warning(error.message)
+
+
+def _sandboxes(
+    options: Options, source: Source, cases: list[Case], backend: Backend
+) -> dict[str, SandboxEnvironmentSpec]:
+    """Each case's sandbox, by the case's id."""
+    scopes = _scopes(options, source, cases)
+    sandboxes = backend.sandboxes(source, list(dict.fromkeys(scopes.values())))
     return {case_id: sandboxes[scope] for case_id, scope in scopes.items()}
 
 

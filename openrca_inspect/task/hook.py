@@ -22,7 +22,7 @@ from inspect_ai.hooks import (
 )
 
 from openrca_inspect.backends.registry import BACKENDS
-from openrca_inspect.task import supervisor
+from openrca_inspect.task import solver_image, supervisor
 from openrca_inspect.task.last_lines import last_lines
 from openrca_inspect.task.pull_progress import PullProgress, explain_killed_pull, say
 
@@ -38,6 +38,7 @@ class Watch(Hooks):
         if run is None:
             return
         self._runs[data.eval_id] = run
+        solver_image.note_plan(data.eval_id, data.plan)
         backend = BACKENDS[run["protocol"]["sandbox"]]
         cleans_up = data.spec.config.sandbox_cleanup is not False
         await anyio.to_thread.run_sync(backend.begin_run, cleans_up, say)

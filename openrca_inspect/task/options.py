@@ -1,32 +1,23 @@
-"""A task's arguments, checked and normalised once. `-T` values arrive as any YAML type."""
+"""What a task's arguments stand for: its systems, data folder, back end and prompt."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from openrca_inspect.agents.prompting import Workspace, name_offset, read_prompt, read_user_prompt
 from openrca_inspect.backends.interface import Backend
-from openrca_inspect.backends.registry import BACKENDS, choose_backend
-from openrca_inspect.backends.settings import (
-    SandboxSettings,
-    parse_data_dir,
-    parse_memory,
-    parse_positive,
-)
-from openrca_inspect.benchmark.cases import DIFFICULTIES, Case
-from openrca_inspect.benchmark.splits import SPLITS
-from openrca_inspect.data.source import DATASET, REVISION, find_data_dir
+from openrca_inspect.backends.registry import BACKENDS
+from openrca_inspect.benchmark.cases import Case
+from openrca_inspect.data.source import find_data_dir
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.platforms import refuse_native_windows
 from openrca_inspect.runtime.pull.cache import Scope
-from openrca_inspect.switches import parse_choice, parse_switch, parse_whole_number
+from openrca_inspect.switches import parse_choice
 from openrca_inspect.systems.description import System, as_list, select_systems
 from openrca_inspect.systems.folders import SYSTEM_FILE
 from openrca_inspect.systems.own_system import find_own_root, select_own_systems
+from openrca_inspect.task.arguments import Arguments, Names
 
 OWN = "custom"
-_DIFFICULTY_NAMES = {"middle": ["medium"], "all": list(DIFFICULTIES)}
 
 
 @dataclass(frozen=True)
@@ -68,59 +59,42 @@ class Options:
         return Scope(case.system.name, case.day if self.telemetry == "day" else None)
 
 
-def read_options(family: str | None, given: Mapping[str, Any]) -> Options:
+def read_options(family: str | None, arguments: Arguments) -> Options:
     """The options of a task that covers one family of systems, such as Market, all or OWN."""
     refuse_native_windows()
-    dataset, revision = str(given.get("dataset", DATASET)), str(given.get("revision", REVISION))
-    data_dir = find_data_dir(_text(given["data_dir"]), dataset, revision)
+    data_dir = find_data_dir(arguments.data_dir, arguments.dataset, arguments.revision)
     if family == OWN:
-        data_dir, systems = _own_systems(data_dir, given["systems"])
+        data_dir, systems = _own_systems(data_dir, arguments.systems)
     elif (data_dir / SYSTEM_FILE).exists():
         raise OpenRCAError(f"{data_dir} holds a {SYSTEM_FILE}. Run openrca_inspect/custom on it.")
     else:
-        systems = _systems(family, given["systems"], given.get("cloudbed"))
-    split = parse_choice("split", given["split"] or "all", SPLITS)
+        systems = _systems(family, arguments.systems, arguments.cloudbed)
     # The other days' files would show a training run the failures of the test cases.
-    usual = "day" if split == "train" else "system"
-    telemetry = usual if given["telemetry"] is None else given["telemetry"]
-    prompt_file, pilot, seed = given["system_prompt"], given["pilot"], given["disguise"]
-    toolkit = parse_switch("toolkit", given["toolkit"])
-    settings = SandboxSettings(
-        kind=parse_choice("sandbox", given["sandbox"], list(BACKENDS)),
-        base_image=str(given["docker_image"]),
-        data_dir=parse_data_dir(given["sandbox_data_dir"]),
-        memory_bytes=parse_memory(given["memory"]),
-        cpus=parse_positive("cpus", given["cpus"]),
-        cell_timeout=parse_positive("cell_timeout", given["cell_timeout"], unit="s"),
-        toolkit=toolkit,
-    )
+    usual_telemetry = "day" if arguments.split == "train" else "system"
+    if arguments.system_prompt is None:
+        prompt_template = read_prompt("system")
+    else:
+        prompt_template = read_user_prompt(arguments.system_prompt)
     return Options(
         systems=systems,
         is_own=family == OWN,
         data_dir=data_dir,
-        dataset=dataset,
-        revision=revision,
-        max_turns=parse_whole_number("max_turns", given["max_turns"], lowest=0),
-        num_examples=parse_whole_number("num_examples", given["num_examples"], lowest=-1),
-        pilot=None if pilot is None else parse_whole_number("pilot", pilot, lowest=1),
-        disguise=None if seed is None else parse_whole_number("disguise", seed, lowest=0),
-        difficulties=_difficulties(given["difficulty"]),
-        split=split,
-        telemetry=parse_choice("telemetry", telemetry, ("system", "day", "none")),
-        backend=choose_backend(settings, given),
-        plots=parse_switch("plots", given["plots"]) and toolkit,
-        prompt_template=(
-            read_prompt("system") if prompt_file is None else read_user_prompt(_text(prompt_file))
-        ),
+        dataset=arguments.dataset,
+        revision=arguments.revision,
+        max_turns=arguments.max_turns,
+        num_examples=arguments.num_examples,
+        pilot=arguments.pilot,
+        disguise=arguments.disguise,
+        difficulties=as_list(arguments.difficulty),
+        split=arguments.split,
+        telemetry=arguments.telemetry or usual_telemetry,
+        backend=BACKENDS[arguments.sandbox](arguments.sandbox_settings()),
+        plots=arguments.plots and arguments.toolkit,
+        prompt_template=prompt_template,
     )
 
 
-def _text(value: object) -> str:
-    """A path, which Inspect turns into a list if it holds a comma."""
-    return ",".join(map(str, value)) if isinstance(value, list) else str(value or "")
-
-
-def _own_systems(data_dir: Path, names: Any) -> tuple[Path, list[System]]:
+def _own_systems(data_dir: Path, names: Names) -> tuple[Path, list[System]]:
     root = find_own_root(data_dir)
     if root is None:
         raise OpenRCAError(
@@ -130,7 +104,7 @@ def _own_systems(data_dir: Path, names: Any) -> tuple[Path, list[System]]:
     return root, select_own_systems(root, names)
 
 
-def _systems(family: str | None, names: Any, cloudbed: object) -> list[System]:
+def _systems(family: str | None, names: Names, cloudbed: object) -> list[System]:
     offered = select_systems(family)
     chosen = offered if names is None or as_list(names) == ["all"] else select_systems(names)
     for system in chosen:
@@ -148,13 +122,3 @@ def _systems(family: str | None, names: Any, cloudbed: object) -> list[System]:
         ]
         chosen = [system for system in chosen if "all" in wanted or numbers[system.name] in wanted]
     return chosen
-
-
-def _difficulties(given: object) -> list[str]:
-    wanted = [
-        difficulty
-        for name in as_list(given or "all")
-        for difficulty in _DIFFICULTY_NAMES.get(name.casefold())
-        or [parse_choice("difficulty", name, DIFFICULTIES)]
-    ]
-    return [name for name in DIFFICULTIES if name in wanted]

@@ -22,6 +22,7 @@ from openrca_inspect.attempts import ATTEMPT, Attempt, Reach
 from openrca_inspect.backends.admission import PLACE, Gate, Habits, Place, whole_read_bytes
 from openrca_inspect.backends.interface import Backend
 from openrca_inspect.runtime.errors import OpenRCAError
+from openrca_inspect.task.solver_image import SolverImage
 
 RETRIES = 2
 # So many samples in a row with an error have a common cause, such as a fault in a solver.
@@ -104,15 +105,19 @@ _TRY: ContextVar[_Try | None] = ContextVar("openrca_try", default=None)
 class Supervisor:
     """An `EarlyStopping`. It keeps no state of its own, since several models can share a task."""
 
-    def __init__(self, backend: Backend, largest_files: Mapping[tuple[str, int], int]) -> None:
+    def __init__(
+        self, backend: Backend, largest_files: Mapping[tuple[str, int], int], image: SolverImage
+    ) -> None:
         """`largest_files` has the bytes of each case's largest file, by its system and row."""
         self._backend = backend
         self._largest_files = largest_files
+        self._image = image
 
     async def start_task(self, task: EvalSpec, samples: list[Sample], epochs: int) -> str:
         if task.config.retry_on_error is None:
             # A task has no argument for this. The log records it, as it would the flag.
             task.config.retry_on_error = RETRIES
+        await self._image.choose(task)
         settings = self._backend.settings
         gate = _GATES.setdefault((task.run_id, settings.kind), Gate())
         whole_reads = {sample.id: self._whole_read_bytes(sample) for sample in samples}

@@ -15,11 +15,12 @@ from openrca_inspect.agents.prompting import read_prompt
 from openrca_inspect.backends.calls import Link
 from openrca_inspect.benchmark.cases import Case
 from openrca_inspect.data.source import DATASET, REVISION, find_data_dir
-from openrca_inspect.runtime.errors import OpenRCAError, suggestion
+from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.sample_store import OpenRCA
 from openrca_inspect.scoring.grading import Grade
 from openrca_inspect.switches import parse_whole_number
 from openrca_inspect.systems.own_system import find_own_root
+from openrca_inspect.task.arguments import Arguments, read_arguments
 from openrca_inspect.task.builder import case_sample, find_gaps, plan_run
 from openrca_inspect.task.options import OWN
 from openrca_inspect.task.preparation import describe_case, system_prompt
@@ -144,8 +145,8 @@ class Environment:
         return self._pool
 
 
-def _family_and_arguments(given: Mapping[str, Any]) -> tuple[str | None, dict[str, Any]]:
-    """Which task these arguments are for, and all of its arguments."""
+def _family_and_arguments(given: Mapping[str, Any]) -> tuple[str | None, Arguments]:
+    """Which task these arguments are for, and the arguments once they are checked."""
     named = given.get("data_dir")
     family: str | None
     task: Any
@@ -153,11 +154,4 @@ def _family_and_arguments(given: Mapping[str, Any]) -> tuple[str | None, dict[st
         family, task = OWN, tasks.custom
     else:
         family, task = ("Market", tasks.market) if "cloudbed" in given else (None, tasks.openrca)
-    defaults = {name: parameter.default for name, parameter in signature(task).parameters.items()}
-    for name in given:
-        if name not in defaults:
-            raise TypeError(
-                f"Environment() got an unexpected keyword argument {name!r}."
-                f"{suggestion(name, [*defaults, 'warm'])}"
-            )
-    return family, defaults | dict(given)
+    return family, read_arguments("Environment", [*signature(task).parameters, "warm"], given)

@@ -27,8 +27,9 @@ _KILLED_BY = {"out_of_memory": "ran out of memory", "too_many_processes": "had t
 def coding_agent(agent: str = "claude_code") -> Solver:
     """Run a coding agent on the eval's model, with web search off. Its last message is the answer.
 
-    It needs the extra `coding-agents`, with which the image holds the programs. After the task's
-    `max_turns` requests to the model, it is asked for its answer.
+    It needs the extra `coding-agents`. In Docker, a task that starts with this solver adds the
+    programs to its image. After the task's `max_turns` requests to the model, it is asked for its
+    answer.
 
     Args:
         agent: `claude_code` or `codex_cli`.
@@ -108,8 +109,9 @@ async def _version(program: Program, sample: OpenRCA) -> str:
     result = await sandbox().exec(["bash", "-c", '"$0" --version', program.command], timeout=120)
     if not result.success:
         missing = OpenRCAError(
-            f"The sandbox cannot run `{program.command}` ({result.stderr.strip()[:500]}). Build "
-            f"the image with {AGENTS_VARIABLE}=true, or name a docker_image that has it on PATH."
+            f"The sandbox cannot run `{program.command}` ({result.stderr.strip()[:500]}). Set "
+            f"{AGENTS_VARIABLE}=true for the run, and for `openrca k8s image` if you use it. Or "
+            "name a docker_image that has the program on PATH."
         )
         raise reaching(Reach.RUN, missing)
     return result.stdout.strip()

@@ -4,6 +4,7 @@ import logging
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -78,6 +79,13 @@ class Docker(ContainerBackend):
         with suppress(OpenRCAError):
             if removed := remove_orphans():
                 say(f"Removed {removed} container(s) left by a run that was killed.")
+
+    def with_coding_agents(self, say: Callable[[str], object]) -> "Docker":
+        backend = Docker(replace(self.settings, coding_agents=True))
+        if not has_image(backend.image.name):
+            say("Adding the coding agents to the sandbox image. This is done once.")
+            build_image(backend.image, backend.image.name, shows_progress=False)
+        return backend
 
     def default_at_once(self) -> int:
         return default_sandboxes()

@@ -17,6 +17,7 @@ from openrca_inspect.runtime.errors import OpenRCAError
 NOBODY = "65534:65534"
 _CONTROLLERS = {"memory": "MemoryLimit", "cpus": "CpuCfsQuota", "processes": "PidsLimit"}
 _TIMEOUT_SECONDS = 15
+_OUTPUT_SHOWN = 2000
 # Inspect compares the server's version, which is Podman's own, with those of Docker Engine.
 PODMAN = (
     "The `docker` command leads to Podman, and Inspect's sandboxes accept only Docker Engine. "
@@ -116,12 +117,18 @@ def remove_container(name: str) -> None:
         client.api.remove_container(name, force=True)
 
 
-def build_image(image: Image, name: str) -> None:
+def build_image(image: Image, name: str, shows_progress: bool = True) -> None:
     """Build with the `docker` command, which shows its progress and knows the user's builders."""
     inspect_engine()
     options = [f"--tag={name}", f"--build-arg=BASE_IMAGE={image.base}"]
     if network := os.environ.get("OPENRCA_BUILD_NETWORK"):
         options.append(f"--network={network}")
     command = ["docker", "build", *options, str(image.save_context())]
-    if subprocess.run(command, stdout=sys.stderr, check=False).returncode:
-        raise OpenRCAError(f"{name} was not built. Docker's output above has the cause.")
+    if shows_progress:
+        built = subprocess.run(command, stdout=sys.stderr, text=True, check=False)
+        cause = "Docker's output above has the cause."
+    else:
+        built = subprocess.run(command, capture_output=True, text=True, check=False)
+        cause = f"Docker said:\n{(built.stdout + built.stderr)[-_OUTPUT_SHOWN:]}"
+    if built.returncode:
+        raise OpenRCAError(f"{name} was not built. {cause}")

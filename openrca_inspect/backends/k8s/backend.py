@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
@@ -16,7 +16,7 @@ from openrca_inspect.backends.interface import Files, Kernel, Launched, RanOutOf
 from openrca_inspect.backends.k8s import releases
 from openrca_inspect.backends.k8s.helm import check_helm, helm_values, k8s_extra
 from openrca_inspect.backends.k8s.pod_checks import parquet_sizes, pod_problem, volume_problem
-from openrca_inspect.backends.settings import SandboxSettings, parse_cluster
+from openrca_inspect.backends.settings import SandboxSettings
 from openrca_inspect.backends.templates import save_for_inspect
 from openrca_inspect.data.source import Source
 from openrca_inspect.runtime.protocol import INVENTORY, STREAMS, Call, Inventory
@@ -27,17 +27,16 @@ _INVENTORY_SECONDS = 120
 
 
 class Kubernetes(ContainerBackend):
-    own_arguments = ("k8s_image", "k8s_runtime_class")
+    needs_cluster = True
     uses_host_data = False
     shares_memory = False
     # Kubernetes waits up to five minutes before it starts a container again.
     restart_seconds = 360
 
-    def __init__(self, settings: SandboxSettings, arguments: Mapping[str, Any]) -> None:
-        super().__init__(settings, arguments)
-        self.cluster = parse_cluster(
-            arguments["k8s_image"], arguments["k8s_claim"], arguments["k8s_runtime_class"]
-        )
+    def __init__(self, settings: SandboxSettings) -> None:
+        super().__init__(settings)
+        assert settings.cluster is not None
+        self.cluster = settings.cluster
 
     @property
     def image_name(self) -> str:

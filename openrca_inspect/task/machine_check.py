@@ -1,0 +1,32 @@
+"""A task that can be built on any machine, and refuses to run on one that cannot hold a sandbox."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+from openrca_inspect.runtime.errors import OpenRCAError
+from openrca_inspect.task.renumbered import RenumberableTask
+
+
+class MachineCheckedTask(RenumberableTask):
+    """A program may build a task only to look at its samples, which needs no Docker."""
+
+    def __init__(self, check_machine: Callable[[], None], **options: Any) -> None:
+        """`check_machine` warns of doubts, and raises if no sandbox could start."""
+        super().__init__(**options)
+        self._failed_check: Callable[[], None] | None = None
+        try:
+            check_machine()
+        except OpenRCAError:
+            self._failed_check = check_machine
+
+    def __copy__(self) -> Self:
+        """Inspect copies a task as it prepares an eval, an eval-set or a retry.
+
+        An error here reaches the caller as it is. A hook's error would be swallowed, and any later
+        one would become a failed log with a traceback.
+        """
+        if self._failed_check:
+            self._failed_check()
+        copied = object.__new__(type(self))
+        vars(copied).update(vars(self))
+        return copied
