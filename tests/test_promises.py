@@ -1,14 +1,16 @@
-"""What was written against version 0.1.0 keeps working, and what it stored still opens.
+"""What was written against a release's docs keeps working, and what it stored still opens.
 
-tests/released/ holds what that release really wrote. Only public names are used here.
+tests/released/ holds what each release really wrote. Only public names are used here.
 """
 
+import asyncio
 import csv
 import io
 import json
 import os
 import pkgutil
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -24,35 +26,52 @@ from click.testing import CliRunner
 from inspect_ai import eval as inspect_eval
 from inspect_ai.log import read_eval_log
 from inspect_ai.model import get_model
-from inspect_ai.util import registry_create
+from inspect_ai.util import registry_create, registry_info
 
 import openrca_inspect
+from openrca_inspect.training import Environment
 from tests.hub_server import Hub
+from tests.import_support import matrix, saved
 from tests.model_server import results_of
 from tests.released.interface import describe_commands, describe_name
 from tests.support import command
 
 RELEASED = Path(__file__).parent / "released"
-INTERFACE = json.loads((RELEASED / "interface.json").read_bytes())
+FIRST = "0.1.0"
+SECOND = "0.2.0"
 (SCRIPT,) = entry_points(group="console_scripts", name="openrca")
 DAY = "Telecom/telemetry/2020_04_11"
+WINDOW = "--start 2026-03-02T14:00 --end 14:30"
+
+only_first = pytest.mark.parametrize("release", [FIRST])
+since_second = pytest.mark.parametrize("release", [SECOND])
+
+
+@pytest.fixture(params=[FIRST, SECOND])
+def release(request):
+    return request.param
+
+
+@pytest.fixture
+def interface(release):
+    return json.loads((RELEASED / release / "interface.json").read_bytes())
 
 
 @pytest.fixture(autouse=True)
-def stored(tmp_path):
+def stored(release, tmp_path):
     """The release's files in the working folder, as if they had been written there."""
-    with tarfile.open(RELEASED / "stored.tar.xz") as archive:
+    with tarfile.open(RELEASED / release / "stored.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     for log in Path("runs").iterdir():
         move_log(log, tmp_path)
     for path in Path("home").rglob("compose.yaml"):
         path.write_bytes(path.read_bytes().replace(b"/released", bytes(tmp_path)))
     # A columnar copy knows its CSV file by the nanosecond, which an archive does not keep.
-    columnar = Path("cache/.openrca/columnar/v1")
-    for summary in columnar.rglob("*.json"):
-        modified = json.loads(summary.read_bytes())["made_from"]["modified_ns"]
-        table = "cache" / summary.relative_to(columnar).with_suffix(".csv")
-        os.utime(table, ns=(modified, modified))
+    for columnar in Path("cache").rglob(".openrca/columnar/v1"):
+        for summary in columnar.rglob("*.json"):
+            modified = json.loads(summary.read_bytes())["made_from"]["modified_ns"]
+            table = columnar.parents[2] / summary.relative_to(columnar).with_suffix(".csv")
+            os.utime(table, ns=(modified, modified))
 
 
 @pytest.fixture
@@ -104,6 +123,30 @@ def written(name):
     return Path("written", name).read_text("utf-8")
 
 
+def released_report(name):
+    report = json.loads(written(name))
+    del report["package_version"]
+    for run in report["runs"]:
+        for mark in run["marks"]:
+            # Programs read a mark's code. Its sentence may be improved.
+            del mark["text"]
+    # Version 2 leaves sample errors out of the scores. These logs have none.
+    return report | {"schema_version": 2}
+
+
+def assert_gives_the_samples_of(name, log):
+    then = read_eval_log(f"runs/{log}.eval")
+    task = registry_create("task", f"openrca_inspect/{name}", **then.eval.task_args)
+    for new, old in zip(task.dataset, then.samples, strict=True):
+        assert (new.id, new.input, new.target) == (old.id, old.input, old.target)
+        assert_holds(new.metadata, old.metadata)
+    assert_holds(task.metadata["openrca"]["data"], then.eval.metadata["openrca"]["data"])
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*.csv")}
+
+
 def snapshot(folder):
     files = (path for path in Path(folder).rglob("*") if path.is_file() and path.suffix != ".lock")
     return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in files}
@@ -130,8 +173,8 @@ def released_service(name):
     return yaml.safe_load(Path(path).read_bytes())["services"][name]
 
 
-def test_functions_take_the_same_arguments_with_the_same_defaults():
-    for name, then in INTERFACE["names"].items():
+def test_functions_take_the_same_arguments_with_the_same_defaults(interface):
+    for name, then in interface["names"].items():
         now = describe_name(name)
         if "attributes" in then:
             assert set(now["attributes"]) >= set(then["attributes"]), name
@@ -145,13 +188,13 @@ def test_functions_take_the_same_arguments_with_the_same_defaults():
                 assert (now["parameters"][at], new["kind"]) == (new, old["kind"]), name
         added = [new for new in parameters.values() if not new["kind"].startswith("VAR_")]
         assert all(new["default"] != "required" for new in added), name
-    top = {name.split(".")[1] for name in INTERFACE["names"] if name.count(".") == 1}
+    top = {name.split(".")[1] for name in interface["names"] if name.count(".") == 1}
     assert top <= set(openrca_inspect.__all__)
 
 
-def test_commands_take_the_same_flags_with_the_same_defaults():
+def test_commands_take_the_same_flags_with_the_same_defaults(interface):
     commands = describe_commands(SCRIPT.load())
-    for words, flags in INTERFACE["commands"].items():
+    for words, flags in interface["commands"].items():
         for flag, now in commands[words].items():
             assert not now["required"] or flags.get(flag, {}).get("required"), (words, flag)
         for flag, then in flags.items():
@@ -162,17 +205,21 @@ def test_commands_take_the_same_flags_with_the_same_defaults():
                 assert now[fact] == then[fact], (words, flag, fact)
 
 
+@since_second
 def test_inspect_finds_the_same_names():
     for name in ("analyst", "rca_agent"):
         assert callable(registry_create("agent", f"openrca_inspect/{name}"))
+    for name in ("coding_agent", "investigator", "prompted"):
+        assert registry_info(getattr(openrca_inspect, name)).name == f"openrca_inspect/{name}"
     for name in ("detector", "guess"):
         assert callable(registry_create("solver", f"openrca_inspect/{name}"))
-    for name in ("openrca_score", "openrca_case"):
+    for name in ("openrca_score", "openrca_case", "openrca_reward"):
         assert callable(registry_create("scorer", f"openrca_inspect/{name}"))
 
 
+@since_second
 def test_each_task_gives_the_same_sample_ids():
-    synthesize = pkgutil.resolve_name("openrca_inspect.telemetry.synth.synthesize")
+    synthesize = pkgutil.resolve_name("openrca_inspect.synth.synthesize")
     summary = synthesize(Path("all"), cases=1, size="tiny")
     assert summary.bytes > 0 < len(summary.systems[0].days)
     ids = {"bank": ["bank-000"], "telecom": ["telecom-000"]}
@@ -183,6 +230,7 @@ def test_each_task_gives_the_same_sample_ids():
         assert [sample.id for sample in task.dataset] == expected
 
 
+@since_second
 def test_the_documented_grade():
     result = openrca_inspect.grade(
         '{"1": {"root cause component": "Tomcat01", "root cause reason": "high CPU usage"}}',
@@ -201,10 +249,7 @@ def test_the_documented_grade():
 
 def test_logs_give_the_same_report():
     report = "report runs/finished.eval runs/custom.eval"
-    then = json.loads(written("report.json"))
-    del then["package_version"]
-    # Version 2 leaves sample errors out of the scores. These logs have none.
-    then["schema_version"] = 2
+    then = released_report("report.json")
     assert_holds(json.loads(openrca(f"{report} --format json --html page.html")), then)
     assert_holds(rows(openrca(f"{report} --format csv")), rows(written("report.csv")))
     assert "telecom-002" in Path("page.html").read_text("utf-8")
@@ -244,13 +289,93 @@ def test_inspect_score_gives_a_log_its_scores_and_metrics_again(model_server, pa
 
 
 def test_a_generated_folder_and_a_system_toml_give_the_same_samples():
-    for name, log in (("telecom", "finished"), ("custom", "custom")):
-        then = read_eval_log(f"runs/{log}.eval")
-        task = registry_create("task", f"openrca_inspect/{name}", **then.eval.task_args)
-        for new, old in zip(task.dataset, then.samples, strict=True):
-            assert (new.id, new.input, new.target) == (old.id, old.input, old.target)
-            assert_holds(new.metadata, old.metadata)
-        assert_holds(task.metadata["openrca"]["data"], then.eval.metadata["openrca"]["data"])
+    assert_gives_the_samples_of("telecom", "finished")
+    assert_gives_the_samples_of("custom", "custom")
+
+
+@since_second
+def test_logs_of_disguised_and_imported_cases_give_the_same_report():
+    now = json.loads(openrca("report runs/disguised.eval runs/imported.eval --format json"))
+    assert_holds(now, released_report("more.json"))
+
+
+@since_second
+def test_an_imported_folder_gives_the_same_sample_and_the_same_first_suspect():
+    assert_gives_the_samples_of("custom", "imported")
+    then = json.loads(written("diagnosis.json"))
+    now = json.loads(openrca(f"diagnose incident {WINDOW} --format json"))
+    assert now.keys() >= then.keys()
+    assert now["suspects"][0].keys() >= then["suspects"][0].keys()
+    (first,) = openrca_inspect.diagnose("incident", "2026-03-02 14:00", "14:30", top=1)
+    for fact in ("component", "reason", "time"):
+        assert now["suspects"][0][fact] == then["suspects"][0][fact]
+    assert first.component == then["suspects"][0]["component"]
+
+
+@since_second
+def test_an_imported_folder_takes_its_exports_again_and_new_ones():
+    tables = contents("incident")
+    description = Path("incident/system.toml").read_text("utf-8")
+    openrca("import incident exports")
+    assert contents("incident") == tables
+    assert Path("incident/system.toml").read_text("utf-8") == description
+
+    labels = {"__name__": "cpu_percent", "service": "cart", "pod": "cart-0", "node": "node-1"}
+    openrca(f"import incident {saved('later.json', matrix((labels, [55]), start=1800))}")
+    metrics = Path("incident/telemetry/2026_03_02/metric/metrics.csv")
+    old_lines = set(tables[metrics].splitlines())
+    new_lines = set(metrics.read_bytes().splitlines())
+    assert new_lines == old_lines | {b"1772461800000,cart,cpu_percent,55.0"}
+
+
+@since_second
+def test_a_seed_gives_the_same_disguise():
+    assert_gives_the_samples_of("telecom", "disguised")
+
+
+@since_second
+@pytest.mark.slow
+def test_a_disguised_copy_is_brought_up_to_date_where_it_lies():
+    folder = "cache/.openrca/disguised"
+    pull = "pull --data-dir cache --systems Telecom --toolkit --disguise 7"
+    then = contents(folder)
+    openrca(pull)
+    migrated = contents(folder)
+    assert migrated.keys() == then.keys()
+    for path, table in then.items():
+        assert migrated[path].count(b"\n") == table.count(b"\n"), path
+    shutil.rmtree(folder)
+    openrca(pull)
+    assert contents(folder) == migrated
+
+
+@since_second
+@pytest.mark.slow
+def test_the_documented_training_loop_earns_its_reward():
+    sample = read_eval_log("runs/finished.eval").samples[0]
+    function = {"name": "python", "arguments": json.dumps({"code": "6 * 7"})}
+    call = {"id": "first", "type": "function", "function": function}
+    replies = [
+        {"role": "assistant", "content": "", "tool_calls": [call]},
+        {"role": "assistant", "content": sample.output.completion},
+    ]
+
+    async def play():
+        async with (
+            Environment(data_dir="generated", systems="Telecom", sandbox="local", warm=0) as world,
+            world.episode(world.case_ids[0]) as episode,
+        ):
+            assert episode.tools
+            assert await episode.call("python", code="1 + 1") == "2"
+            while not episode.done:
+                reply = replies.pop(0)
+                episode.messages += [reply, *await episode.step(reply)]
+            assert episode.messages[-2]["content"] == "42"
+            assert not episode.out_of_turns
+            assert not episode.events
+            return episode.grade(episode.answer).score
+
+    assert asyncio.run(play()) == 1
 
 
 @pytest.mark.slow
@@ -277,7 +402,15 @@ def test_a_cache_and_its_columnar_copy_are_used_offline(model_server):
     assert snapshot("cache/Telecom") == tables
 
 
+@since_second
 def test_a_columnar_copy_is_not_built_again():
+    before = snapshot("cache")
+    openrca("pull --data-dir cache --systems Telecom --toolkit")
+    assert snapshot("cache") == before
+
+
+@only_first
+def test_a_columnar_copy_is_only_marked_as_checked():
     before = snapshot("cache")
     openrca("pull --data-dir cache --systems Telecom --toolkit")
     after = snapshot("cache")
@@ -293,7 +426,10 @@ def test_a_columnar_copy_is_not_built_again():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("sandbox", ["local", pytest.param("docker", marks=pytest.mark.docker)])
+@pytest.mark.parametrize(
+    ("release", "sandbox"),
+    [(FIRST, "local"), (SECOND, "local"), pytest.param(FIRST, "docker", marks=pytest.mark.docker)],
+)
 def test_eval_retry_finishes_a_run(sandbox, model_server, released_hub):
     path = Path(f"runs/{sandbox}.eval")
     then = read_eval_log(path)
@@ -312,12 +448,13 @@ def test_eval_retry_finishes_a_run(sandbox, model_server, released_hub):
     assert len(model_server.requests) == 2
     (run,) = json.loads(openrca(f"report {path} retried --format json"))["runs"]
     assert (run["overall"]["attempts"], run["overall"]["correct"]) == (2, 1)
-    # The new log holds a sample of task version 1, and says so without the old log too.
+    # The new log holds a sample of the old task version, and says so without the old log too.
     (run,) = json.loads(openrca("report retried --format json"))["runs"]
     is_mixed = "mixed_versions" in {mark["code"] for mark in run["marks"]}
     assert is_mixed == (now.eval.task_version != then.eval.task_version)
 
 
+@only_first
 def test_the_kernel_of_the_compose_and_helm_files_starts(tmp_path):
     _, *module, _, _ = released_service("default")["command"]
     assert module == ["-Pm", "openrca_inspect.kernel.server"]
@@ -335,6 +472,7 @@ def test_the_kernel_of_the_compose_and_helm_files_starts(tmp_path):
     assert kernel.returncode == 0
 
 
+@only_first
 @pytest.mark.slow
 def test_the_pull_service_and_the_job_fill_a_cache(released_hub):
     def run(line, mount, folder):
