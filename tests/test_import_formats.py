@@ -322,7 +322,7 @@ def test_an_ambiguous_file_names_its_flag(lines, flag):
         (b"level,component,reason,timestamp\npod,a,cpu,1772460000\n", "lists failures"),
         (b'{"time": 1772460000, "root_cause": "cart"}', "lists failures"),
         (b"2026-03-02 14:00:00,123 INFO up\n", "not as plain text"),
-        (b"time,cpu\n2026-03-02 14:00 CET,1\n", "in CET, which can mean several zones"),
+        (b"time,cpu\n2026-03-02 14:00 CET,1\n", "in CET, which is no offset. Give their zone"),
         (b"Trace ID,Start time,Duration\na,1772460000,1 ms\n", "not their spans"),
         (b"[" * 20 + b"{}" + b"]" * 20, "over 8 arrays"),
         (gzip.compress(b" " * 2**25), "over 1 MB"),

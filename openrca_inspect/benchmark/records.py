@@ -11,7 +11,7 @@ from openrca_inspect.benchmark.criteria import TIME_FORMAT
 from openrca_inspect.benchmark.sheets import Row, read_rows
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.files import read_small_file
-from openrca_inspect.runtime.times import read_dates
+from openrca_inspect.runtime.times import UnknownZone, read_times
 from openrca_inspect.systems.candidates import Candidates
 from openrca_inspect.systems.description import DAY_FORMAT, name_problem
 
@@ -99,8 +99,14 @@ def _hardness(row: Row) -> int | None:
 def _time(row: Row, zone: ZoneInfo) -> datetime:
     """The timestamp, checked against the datetime, which stands in if the timestamp is lost."""
     stamp, written = row["timestamp"][:_LONGEST_TIME], row["datetime"][:_LONGEST_TIME]
-    readings = read_dates(written, zone)
-    if exact := _EXACT_SECONDS.fullmatch(stamp) or _MILLISECONDS.fullmatch(stamp):
+    exact = _EXACT_SECONDS.fullmatch(stamp) or _MILLISECONDS.fullmatch(stamp)
+    try:
+        readings = read_times(written, zone)
+    except UnknownZone as error:
+        if not exact:
+            raise row.error(f"the datetime is {written!r}, and {error}") from None
+        readings = []
+    if exact:
         time = datetime.fromtimestamp(int(re.sub(r"\D", "", exact[1])), zone)
         # Spreadsheets drop the seconds from a datetime.
         if readings and all(abs(time.timestamp() - read.timestamp()) >= 60 for read in readings):

@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from openrca_inspect.runtime.times import read_dates
+from openrca_inspect.runtime.times import UnknownZone, read_times
 from openrca_inspect.scoring.answers import Prediction
 from openrca_inspect.scoring.loose_json import Block, find_blocks, find_lines
 
@@ -32,7 +32,6 @@ _NUMBER = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _LOOK_BACK = 60
-_EPOCH = re.compile(r"(\d{10})(?:\d{3})?(?:\.\d+)?", re.ASCII)
 
 
 def read_tolerant(answer: str, failures: int) -> list[Prediction]:
@@ -83,7 +82,8 @@ def plain_name(value: str) -> str:
 
 def local_times(value: str, zone: ZoneInfo) -> list[datetime]:
     """What the clock in `zone` showed at the instant that the value names."""
-    text = value.strip(_DECORATION)
-    epoch = _EPOCH.fullmatch(text)
-    instants = [datetime.fromtimestamp(int(epoch[1]), zone)] if epoch else read_dates(text, zone)
+    try:
+        instants = read_times(value.strip(_DECORATION), zone)
+    except UnknownZone:
+        return []
     return [instant.replace(tzinfo=None) for instant in instants]

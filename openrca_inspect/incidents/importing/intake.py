@@ -18,10 +18,11 @@ import pyarrow.parquet as pq
 
 from openrca_inspect.incidents.importing.labels import Origin, origin_of
 from openrca_inspect.incidents.importing.options import Options, Unreadable
+from openrca_inspect.runtime.times import LATEST_SECOND
 
 MOST_SERIES, MOST_ORIGINS = 200_000, 50_000
 LONGEST_TEXT = 2**16
-LATEST = 7_258_118_400 * 10**9
+LATEST = LATEST_SECOND * 10**9
 """The year 2200, in nanoseconds."""
 BATCH = 50_000
 _BYTES_OF_A_GROUP, _BYTES_OF_A_PART = 2**22, 2**11

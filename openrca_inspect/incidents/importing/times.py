@@ -1,4 +1,4 @@
-"""A file's times as nanoseconds, whether they are Unix times of any unit or text."""
+"""A column of times as nanoseconds: `read_times` for a whole file, at the speed of Arrow."""
 
 import re
 from zoneinfo import ZoneInfo
@@ -10,27 +10,26 @@ from numpy.typing import NDArray
 
 from openrca_inspect.incidents.importing.intake import LATEST
 from openrca_inspect.incidents.importing.options import Options, Unreadable
-from openrca_inspect.runtime.times import read_dates
+from openrca_inspect.runtime.times import (
+    COARSE_SPELLINGS,
+    SPELLINGS,
+    UNIT_BOUNDS,
+    UNIX_TIME,
+    UnknownZone,
+    read_times,
+    westernised,
+)
 
 _SECOND = 10**9
-UNIT_BOUNDS = (10**11, 10**14, 10**17)
-"""From these on, a Unix time is in milliseconds, microseconds and nanoseconds."""
-_UNIX = r"^(?P<whole>[1-8]\d{18}|\d{9,18})(?:[.,](?P<fraction>\d{0,9})\d*)?$"
 _TEXT = (
     r"^(?P<hour>[^:]*\d):(?P<minute>[0-5]\d)(?::(?P<second>[0-6]\d)"
-    r"(?:[.,:](?P<fraction>\d{1,9})\d*)?)?(?P<rest>(?:\D.*)?)$"
+    r"(?:[.,](?P<fraction>\d{1,9})\d*)?)?(?P<rest>(?:\D.*)?)$"
 )
-# Go's monotonic clock, Kibana, Apache, digits alone, a date alone, and an hour alone.
-_SPELLINGS = (
-    (r" m=[+-].*| @", ""),
-    (r"(/\d{4}):", r"\1 "),
-    (r"^((?:19|20)\d\d)([01]\d)([0-3]\d)[T _-]?(\d\d)(\d\d)(\d\d)(\D|$)", r"\1-\2-\3 \4:\5:\6\7"),
-    (r"^(\d{1,4}[-/.]\d\d?[-/.]\d{1,4})$", r"\1 00:00"),
-    (r"^(\d{1,3}),(\d{3}),(\d{3}),(\d{3})(?:,(\d{3}))?(\.\d*)?$", r"\1\2\3\4\5\6"),
-)
+_ISO = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-][\d:]+)?$"
+# 202603021400 would be a time in 1976, as Unix milliseconds.
+_LENGTH_OF_DATE_AND_MINUTE = 12
 _EXPONENT = re.compile(r"\d[.,](\d*)[eE]\+?\d\d?")
 _YEAR_LAST = re.compile(r"(?<![\d/.-])(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
-_ZONE_LETTERS = re.compile(r"\b[A-Z]{2,4}T$")
 # Text that means the same instant in both of these names its own zone.
 _PROBES = ZoneInfo("Etc/GMT+7"), ZoneInfo("Etc/GMT-7")
 
@@ -46,10 +45,10 @@ class Clock:
     def read(self, cells: pa.Array) -> NDArray[np.int64]:
         cells = pc.utf8_trim_whitespace(cells.fill_null(""))
         times = _unix(cells)
-        if len(rest := np.flatnonzero((times == 0) | (times >= LATEST))):
-            text = cells.take(rest)
-            for pattern, replacement in _SPELLINGS:
-                text = pc.replace_substring_regex(text, pattern, replacement)
+        is_doubtful = np.array(pc.equal(pc.binary_length(cells), _LENGTH_OF_DATE_AND_MINUTE))
+        rest = np.flatnonzero((times == 0) | is_doubtful)
+        if len(rest):
+            text = _respelt(cells.take(rest))
             times[rest] = np.maximum(_unix(_written_out(text)), self._text(text))
         return times
 
@@ -79,17 +78,18 @@ class Clock:
 
     def _readings(self, hour: str, example: str) -> tuple[int, int]:
         text = _YEAR_LAST.sub(self._year_first, hour)
-        found = [time.timestamp() for time in read_dates(text, self._zone or _PROBES[0])]
-        if not self._zone and found != [time.timestamp() for time in read_dates(text, _PROBES[1])]:
+        try:
+            found = _timestamps(text, self._zone or _PROBES[0])
+        except UnknownZone as error:
+            problem = f"is not what {self._zone} calls its time" if self._zone else "is no offset"
+            raise Unreadable(
+                f"Its times, such as {example!r}, are in {error.name}, which {problem}. Give "
+                "their zone with --timezone, such as Europe/Paris for CET."
+            ) from None
+        if not self._zone and found != _timestamps(text, _PROBES[1]):
             raise Unreadable(
                 f"Its times, such as {example!r}, name no zone. Give theirs with --timezone, such "
                 "as UTC or Europe/Paris."
-            )
-        letters = None if found else _ZONE_LETTERS.search(text)
-        if letters and read_dates(text[: letters.start()], _PROBES[0]):
-            raise Unreadable(
-                f"Its times are in {letters[0]}, which can mean several zones. Give with "
-                "--timezone one that uses those letters, such as Europe/Paris for CET."
             )
         if not found or not 0 < found[0] < LATEST / _SECOND:
             return 0, 0
@@ -104,6 +104,20 @@ class Clock:
             )
         day, month = (first, second) if self._order == "dmy" else (second, first)
         return f"{year if len(year) == 4 else '20' + year}-{month:0>2}-{day:0>2}"
+
+
+def _timestamps(text: str, zone: ZoneInfo) -> list[float]:
+    return [time.timestamp() for time in read_times(text, zone)]
+
+
+def _respelt(cells: pa.Array) -> pa.Array:
+    if pc.match_substring_regex(cells, _ISO).false_count == 0:
+        return cells
+    if pc.string_is_ascii(cells).false_count:
+        cells = pa.array(map(westernised, cells.to_pylist()), pa.string())
+    for pattern, replacement in (*SPELLINGS, *COARSE_SPELLINGS):
+        cells = pc.replace_substring_regex(cells, pattern, replacement)
+    return cells
 
 
 def _order_of(texts: list[str]) -> str | None:
@@ -131,7 +145,7 @@ def _written_out(cells: pa.Array) -> pa.Array:
 
 def _unix(cells: pa.Array) -> NDArray[np.int64]:
     """In whole numbers, since a float would move a nanosecond time across a millisecond."""
-    digits, fraction = pc.extract_regex(cells, _UNIX).flatten()
+    digits, fraction = pc.extract_regex(cells, UNIX_TIME).flatten()
     whole = _integers(digits)
     per_unit = 1000 ** (3 - np.searchsorted(UNIT_BOUNDS, whole, "right"))
     times = whole * per_unit + _fraction(fraction) // (_SECOND // per_unit)

@@ -13,7 +13,7 @@ from openrca_inspect.incidents.importing.formats import loki
 from openrca_inspect.incidents.importing.intake import LATEST, Intake, Kind
 from openrca_inspect.incidents.importing.numbers import read_numbers
 from openrca_inspect.incidents.importing.options import Unreadable
-from openrca_inspect.incidents.importing.times import UNIT_BOUNDS
+from openrca_inspect.runtime.times import UNIT_BOUNDS
 
 
 class _Histogram(Struct, gc=False):

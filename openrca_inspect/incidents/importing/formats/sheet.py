@@ -207,6 +207,10 @@ class Sheet:
             cells = pc.replace_substring(cells, _COMMA, ",")
         return pc.utf8_trim_whitespace(cells)
 
+    def _holds_unix_times(self, column: int) -> bool:
+        is_date_alone = any(len(cell) == len("YYYYMMDD") for cell in self.samples[column][:1])
+        return self.holds_numbers(column) and not is_date_alone
+
     def _time_columns(self, batch: Batch) -> list[int]:
         """One that needs no flag is best. A date and a time of day may be in two."""
         names = with_role("time", self.names, self.intake.options.columns.get("time"))
@@ -217,10 +221,13 @@ class Sheet:
             # A span's other time is when it was stored.
             dates.sort(key=lambda at: "start" not in fold(self.names[at]))
         if "time" not in self.intake.options.columns:
-            dates.sort(key=lambda at: not self.holds_numbers(at))
+            dates.sort(key=lambda at: not self._holds_unix_times(at))
         doubt = None
         for date in dates:
-            has_clock = self.holds_numbers(date) or ":" in "".join(self.samples[date])
+            has_clock = self._holds_unix_times(date) or ":" in "".join(self.samples[date])
+            if doubt and not has_clock and not clocks:
+                # Every row would be put at midnight, though another column has its time.
+                continue
             self.time_columns = [date] if has_clock else [date, *clocks[:1]]
             try:
                 if self.times(batch).any():
