@@ -67,7 +67,7 @@ def test_an_image_is_named_for_its_contents_and_holds_no_hints():
     assert len({plain.name, rebased.name, full.name}) == 3
     assert plain.code_id == rebased.code_id != full.code_id
     packages = {name.split("/")[1] for name in full.files if name.startswith("openrca_inspect/")}
-    assert packages == {"runtime", "kernel", "telemetry", "__init__.py", "code-id"}
+    assert packages == {"runtime", "__init__.py", "code-id"}
     assert not any("/toolkit/" in name for name in plain.files)
 
 

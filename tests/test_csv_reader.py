@@ -8,6 +8,8 @@ import random
 import pyarrow as pa
 import pytest
 
+from openrca_inspect.backends.k8s.pod_checks import volume_problem
+from openrca_inspect.runtime.protocol import Inventory
 from openrca_inspect.runtime.tables import csv_blocks, parquet
 from openrca_inspect.runtime.tables.conversion import build_copies
 from openrca_inspect.runtime.tables.copies import Copy
@@ -117,13 +119,20 @@ def test_a_window_is_the_same_from_the_file_and_from_its_copy(tmp_path, monkeypa
     assert len(read()[0]) == 42
 
 
-@pytest.mark.parametrize(("text", "rebuilt"), [('"two\nlines"', 0), ('"unclosed', 1)])
-def test_a_copy_from_the_first_release_is_rebuilt_only_if_it_lost_rows(tmp_path, text, rebuilt):
-    copy = copy_of(tmp_path, f"{as_line(NAMES)}{NOON},a,1,{text}\n{NOON},b,2,c\n")
+def test_a_copy_that_may_have_lost_rows_is_built_again_and_never_served(tmp_path):
+    copy = copy_of(tmp_path, f'{as_line(NAMES)}{NOON},a,1,"unclosed\n{NOON},b,2,c\n')
     builds(copy)
     summary = copy.summary()
+    sizes = {copy.path: copy.csv.stat().st_size}
+
+    def problem_in_a_pod():
+        summaries = {copy.summary_file.name: json.loads(copy.summary_file.read_bytes())}
+        return volume_problem(Inventory("", False, False, sizes, summaries), "data", sizes, [copy])
+
     older = {key: value for key, value in summary.items() if key != "quotes_checked"}
     copy.summary_file.write_text(json.dumps(older))
-    assert (builds(copy), builds(copy)) == (rebuilt, 0)
-    assert json.loads(copy.summary_file.read_text()) == summary
-    assert copy.summary_file.stat().st_mode & 0o777 == 0o644
+    assert copy.summary() is None
+    assert "lacks an up-to-date columnar copy" in problem_in_a_pod()
+    assert (builds(copy), builds(copy)) == (1, 0)
+    assert copy.summary() == summary
+    assert problem_in_a_pod() is None

@@ -11,11 +11,9 @@ import os
 import pkgutil
 import re
 import shutil
-import socket
 import subprocess
 import sys
 import tarfile
-import time
 import zipfile
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -41,6 +39,8 @@ FIRST = "0.1.0"
 SECOND = "0.2.0"
 (SCRIPT,) = entry_points(group="console_scripts", name="openrca")
 DAY = "Telecom/telemetry/2020_04_11"
+# The changelog gives the step from this module of 0.1.0 to `openrca_inspect.synth`.
+WITHDRAWN = "openrca_inspect.telemetry."
 WINDOW = "--start 2026-03-02T14:00 --end 14:30"
 
 only_first = pytest.mark.parametrize("release", [FIRST])
@@ -167,14 +167,10 @@ def metrics_of(log):
     }
 
 
-def released_service(name):
-    """A service of the compose file that the release's Docker run named."""
-    path = read_eval_log("runs/docker.eval", header_only=True).eval.sandbox.config
-    return yaml.safe_load(Path(path).read_bytes())["services"][name]
-
-
 def test_functions_take_the_same_arguments_with_the_same_defaults(interface):
     for name, then in interface["names"].items():
+        if name.startswith(WITHDRAWN):
+            continue
         now = describe_name(name)
         if "attributes" in then:
             assert set(now["attributes"]) >= set(then["attributes"]), name
@@ -410,19 +406,22 @@ def test_a_columnar_copy_is_not_built_again():
 
 
 @only_first
-def test_a_columnar_copy_is_only_marked_as_checked():
-    before = snapshot("cache")
+@pytest.mark.parametrize("is_writable", [True, False])
+def test_a_columnar_copy_that_may_lack_rows_is_built_again(is_writable, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(Path("elsewhere").absolute()))
+    if not is_writable:
+        # Root may write anywhere, whatever the modes.
+        monkeypatch.setattr(os, "access", lambda path, mode: not mode & os.W_OK)
+    kept = "cache/Telecom" if is_writable else "cache/.openrca/columnar"
+    before = snapshot(kept)
     openrca("pull --data-dir cache --systems Telecom --toolkit")
-    after = snapshot("cache")
-    # Each summary notes, once, that no unclosed quote cost the copy any rows.
-    summaries = [*Path("cache/.openrca/columnar").rglob("*.json")]
-    for path in summaries:
-        checked = json.loads(before[path][1]) | {"quotes_checked": True}
-        assert json.loads(after[path][1]) == checked
-    assert summaries
-    assert after == before | {path: after[path] for path in summaries}
-    openrca("pull --data-dir cache --systems Telecom --toolkit")
-    assert snapshot("cache") == after
+    assert snapshot(kept) == before
+    folder = Path("cache" if is_writable else "elsewhere")
+    for table in Path("cache", DAY).rglob("*.csv"):
+        (path,) = folder.rglob(f"{table.stem}.json")
+        summary = json.loads(path.read_bytes())
+        assert summary["quotes_checked"]
+        assert summary["rows"] == len(table.read_bytes().splitlines()) - 1
 
 
 @pytest.mark.slow
@@ -454,37 +453,14 @@ def test_eval_retry_finishes_a_run(sandbox, model_server, released_hub):
     assert is_mixed == (now.eval.task_version != then.eval.task_version)
 
 
-@only_first
-def test_the_kernel_of_the_compose_and_helm_files_starts(tmp_path):
-    _, *module, _, _ = released_service("default")["command"]
-    assert module == ["-Pm", "openrca_inspect.kernel.server"]
-    words = [sys.executable, *module, "kernel.sock", "work", str(os.getpid())]
-    with (
-        subprocess.Popen(words, env=os.environ | {"DATA_DIR": str(tmp_path)}) as kernel,
-        socket.socket(socket.AF_UNIX) as client,
-    ):
-        try:
-            while client.connect_ex("kernel.sock"):
-                assert kernel.poll() is None, "The kernel has exited."
-                time.sleep(0.02)
-        finally:
-            Path("kernel.sock").unlink(missing_ok=True)
-    assert kernel.returncode == 0
-
-
-@only_first
+@since_second
 @pytest.mark.slow
-def test_the_pull_service_and_the_job_fill_a_cache(released_hub):
-    def run(line, mount, folder):
-        words = [folder if word == mount else word for word in line[1:]]
-        subprocess.run([sys.executable, *words], check=True)
-        for table in Path("generated", DAY).rglob("*.csv"):
-            pulled = folder / table.relative_to("generated")
-            assert pulled.read_bytes() == table.read_bytes()
-
-    Path("cache", DAY, "metric/metric_app.csv").unlink()
-    run(released_service("telemetry")["command"], "/cache", Path("cache"))
+def test_a_stored_job_fills_a_volume(released_hub):
     (container,) = yaml.safe_load(written("job.yaml"))["spec"]["template"]["spec"]["containers"]
     Path("volume").mkdir()
-    run(container["command"], "/volume", Path("volume"))
-    assert len([*Path("volume").rglob("*.parquet")]) == len([*Path("cache").rglob("*.parquet")])
+    words = ["volume" if word == "/volume" else word for word in container["command"][1:]]
+    subprocess.run([sys.executable, *words], check=True)
+    for table in Path("generated", DAY).rglob("*.csv"):
+        pulled = "volume" / table.relative_to("generated")
+        assert pulled.read_bytes() == table.read_bytes()
+        assert list(Path("volume").rglob(f"{table.stem}.parquet"))

@@ -145,8 +145,9 @@ def test_a_day_that_version_0_1_left_half_done_is_finished(hub):
         path.write_bytes(content)
     pull(*ONE_DAY)
     lock.unlink()
+    shutil.rmtree(staging)
     assert_has_exactly(hub, DAY)
-    assert hub.table_downloads() == {damaged: 1, TRACE: 1}
+    assert hub.table_downloads() == {staged: 1, damaged: 1, TRACE: 1}
 
 
 def test_passing_faults_end_in_a_complete_cache(hub, monkeypatch):

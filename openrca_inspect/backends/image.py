@@ -17,7 +17,6 @@ COMPOSE_FOLDER = next(
 )
 # Only what runs in a container goes in. The descriptions and the generator would give hints.
 _MODULES = tuple(f"runtime/{part}*.py" for part in ("", "disguise/", "kernel/", "pull/", "tables/"))
-_FORWARDERS = ("kernel/*.py", "telemetry/service.py", "telemetry/filling.py")
 _TOOLKIT_MODULES = ("runtime/toolkit/*.py",)
 _TOOLKIT_REQUIREMENTS = "requirements-toolkit.txt"
 _AGENT_REQUIREMENTS = "requirements-agents.txt"
@@ -56,11 +55,11 @@ def sandbox_image(base: str, toolkit: bool = False, coding_agents: bool = False)
 def _image(base: str, toolkit: bool, coding_agents: bool) -> Image:
     names = ("Dockerfile", "requirements.txt", _TOOLKIT_REQUIREMENTS, _AGENT_REQUIREMENTS)
     paths = {name: COMPOSE_FOLDER / name for name in names}
-    for pattern in _MODULES + _FORWARDERS + (_TOOLKIT_MODULES if toolkit else ()):
+    for pattern in _MODULES + (_TOOLKIT_MODULES if toolkit else ()):
         for path in sorted(PACKAGE.glob(pattern)):
             paths[path.relative_to(PACKAGE.parent).as_posix()] = path
     files = {name: path.read_text(encoding="utf-8") for name, path in paths.items()}
-    files |= {"openrca_inspect/__init__.py": "", "openrca_inspect/telemetry/__init__.py": ""}
+    files["openrca_inspect/__init__.py"] = ""
     files |= {f"{_UNLISTED}/{_digest(_engine())}/{name}": text for name, text in _engine().items()}
     if not toolkit:
         files[_TOOLKIT_REQUIREMENTS] = ""

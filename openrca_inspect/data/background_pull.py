@@ -40,10 +40,7 @@ async def convert_on_host(
     """Bring the scope's copies up to date."""
     copies = copies_of(source, system, scope)
     remove_strays(source, scope, copies)
-    # The first look at a copy from version 0.1 reads its whole CSV file.
-    stale = await anyio.to_thread.run_sync(
-        lambda: [asdict(copy) for copy in copies if copy.summary() is None]
-    )
+    stale = [asdict(copy) for copy in copies if copy.summary() is None]
     if stale:
         killed = f"The conversion of {scope} was killed. It needs 2 GB of free memory."
         await _run("tables.conversion", stale, say, killed)

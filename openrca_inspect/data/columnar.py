@@ -1,16 +1,21 @@
 """The columnar copy: where it lies, and which files it should have."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
 from openrca_inspect.data.source import Source
 from openrca_inspect.runtime.pull.cache import Scope
-from openrca_inspect.runtime.tables.copies import FOLDER, Copy
+from openrca_inspect.runtime.tables.copies import FOLDER, Copy, has_outdated_copies
 from openrca_inspect.systems.description import System
 
 
 def columnar_folder(source: Source) -> Path:
-    return source.derived_folder(FOLDER)
+    folder = source.derived_folder(FOLDER)
+    if not os.access(folder, os.W_OK) and has_outdated_copies(folder):
+        # Those of a read-only cache cannot be built again where they are.
+        return source.outside_folder(FOLDER)
+    return folder
 
 
 def readings_of(system: System) -> dict[str, tuple[str, str, list[str]]]:

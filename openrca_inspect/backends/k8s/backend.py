@@ -104,7 +104,11 @@ class Kubernetes(ContainerBackend):
         await self.explain_silence(sandbox)
         listed = await sandbox.exec(list(INVENTORY), timeout=_INVENTORY_SECONDS)
         if not listed.success:
-            raise SandboxFault(f"The pod cannot list what it has: {listed.stderr.strip()[-500:]}")
+            raise SandboxFault(
+                f"The pod cannot list what it has. If {self.image_name} was built for another "
+                "version, build it with `openrca k8s image REPOSITORY`, and push it. The pod said: "
+                f"{listed.stderr.strip()[-500:]}"
+            )
         found, toolkit = Inventory.decode(listed.stdout), self.settings.toolkit
         # The host does not know the size of a disguised file that only the Job has written.
         sizes = {path: size or found.sizes.get(path, 0) for path, size in sizes.items()}

@@ -4,7 +4,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from openrca_inspect.runtime.protocol import Inventory
-from openrca_inspect.runtime.tables.copies import Copy
+from openrca_inspect.runtime.tables.copies import Copy, is_up_to_date
 
 
 def pod_problem(found: Inventory, image: str, code_id: str, toolkit: bool) -> str | None:
@@ -39,7 +39,7 @@ def volume_problem(
             return f"{volume} holds {path}, which is not in the run's data. Remove it."
     for copy in copies:
         expected = {"bytes": sizes[copy.path], **copy.reading()}
-        if not _summary(found, copy).get("made_from", {}).items() >= expected.items():
+        if not is_up_to_date(_summary(found, copy), expected):
             return f"{volume} lacks an up-to-date columnar copy of {copy.path}. {fill}."
     return None
 

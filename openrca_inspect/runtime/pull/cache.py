@@ -82,8 +82,6 @@ class Cache:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.state = root / STATE_FOLDER
-        # Where version 0.1 kept the finished files of an unfinished day.
-        self.old_staging = self.state / "staging"
         self._listings: dict[str, list[RemoteFile]] = {}
 
     @staticmethod

@@ -113,14 +113,11 @@ def _pull_day(cache: Cache, day: Scope, say: Callable[[str], object], work: Path
     is_good = RemoteFile.has_size_of if cache.mark(day).exists() else RemoteFile.matches
     missing = [file for file in cache.files(day) if not is_good(file, cache.root / file.path)]
     for file in missing:
-        with suppress(FileNotFoundError):
-            (cache.old_staging / file.path).replace(_part(work, file))
         _fetch(cache, file, _part(work, file), say)
     # The day's folder itself is never replaced, because a container may have it mounted.
     for file in missing:
         _publish(cache, file, work)
     write_atomically(cache.mark(day), "")
-    shutil.rmtree(cache.old_staging / day.folder, ignore_errors=True)
 
 
 def _fetch(cache: Cache, file: RemoteFile, part: Path, say: Callable[[str], object]) -> None:

@@ -1,24 +1,22 @@
 """One CSV file's Parquet twin, and whether it is up to date."""
 
 import json
-import uuid
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.files import open_to_all
 from openrca_inspect.runtime.pull.cache import STATE_FOLDER
-from openrca_inspect.runtime.tables.csv_blocks import read_blocks
 
 # Raise it when the files' contents change. Each format has a folder of its own.
 FORMAT = 1
 FOLDER = f"columnar/v{FORMAT}"
 WITHIN_CACHE = f"{STATE_FOLDER}/{FOLDER}"
-# Version 0.1.0 did not write this into a summary, and lost the rows after an unclosed quote.
-QUOTES_CHECKED = {"quotes_checked": True}
+# Each summary has this key, set to true. A copy without it may have lost the rows after an unclosed
+# quote, and is built again.
+HAS_ALL_ROWS = "quotes_checked"
 
 
 @dataclass(frozen=True)
@@ -62,17 +60,29 @@ def summary_of(parquet: Path, csv: Path, reading: dict[str, Any]) -> dict[str, A
     summary_file = parquet.with_suffix(".json")
     try:
         summary: dict[str, Any] = json.loads(summary_file.read_bytes())
-        version = _version_of(csv)
-        is_current = (version | reading).items() <= summary["made_from"].items()
-        if not is_current or summary["bytes"] != parquet.stat().st_size:
+        if not is_up_to_date(summary, _version_of(csv) | reading):
             return None
-        if not QUOTES_CHECKED.items() <= summary.items():
-            if _has_unclosed_quote(csv, *version.values()):
-                return None
-            _try_to_replace(summary_file, json.dumps(summary | QUOTES_CHECKED))
+        if summary["bytes"] != parquet.stat().st_size:
+            return None
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return None
     return summary
+
+
+def is_up_to_date(summary: dict[str, Any], made_from: dict[str, Any]) -> bool:
+    """Whether the summary is of a copy that has every row, and was made from these."""
+    if not summary.get(HAS_ALL_ROWS):
+        return False
+    return made_from.items() <= dict(summary.get("made_from", {})).items()
+
+
+def has_outdated_copies(folder: Path) -> bool:
+    """Whether it holds a copy that must be built again, even though its source has not changed."""
+    for summary_file in folder.rglob("*.json"):
+        with suppress(OSError, ValueError, AttributeError):
+            if not json.loads(summary_file.read_bytes()).get(HAS_ALL_ROWS):
+                return True
+    return False
 
 
 def column_in_copy(name: str) -> str:
@@ -83,21 +93,6 @@ def column_in_copy(name: str) -> str:
 def _version_of(csv: Path) -> dict[str, Any]:
     status = csv.stat()
     return {"bytes": status.st_size, "modified_ns": status.st_mtime_ns}
-
-
-@cache
-def _has_unclosed_quote(csv: Path, *_version: int) -> bool:
-    lines: list[int] = []
-    return any(lines for _ in read_blocks(csv, lambda number, _line: lines.append(number)))
-
-
-def _try_to_replace(path: Path, text: str) -> None:
-    """A read-only copy is still good. It is only checked again by the next process."""
-    draft = path.with_name(f".{uuid.uuid4().hex}")
-    with suppress(OSError):
-        draft.write_text(text, encoding="utf-8")
-        open_to_all(draft)
-        draft.replace(path)
 
 
 def make_folder(top: Path, folder: Path) -> None:

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.tables.copies import (
-    QUOTES_CHECKED,
+    HAS_ALL_ROWS,
     Copy,
     cannot_write,
     column_in_copy,
@@ -88,7 +88,7 @@ def write_parquet(copy: Copy, target: Path) -> dict[str, Any]:
         raise cannot_write(Path(copy.folder), str(error).splitlines()[0]) from None
     if batches.error:
         raise batches.error
-    return summary | QUOTES_CHECKED | {"defects": batches.reader.defects}
+    return summary | {HAS_ALL_ROWS: True, "defects": batches.reader.defects}
 
 
 def _write(

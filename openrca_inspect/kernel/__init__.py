@@ -1,1 +1,0 @@
-"""A name that stored compose files and Helm values still use. See `runtime.kernel`."""

@@ -1,1 +1,0 @@
-"""Names that stored files and programs still use. See `runtime.pull` and `synth`."""
