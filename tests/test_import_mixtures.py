@@ -1,5 +1,6 @@
 """Exports that are right one by one, and easy to misread together or beside their extras."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -157,11 +158,28 @@ def test_a_line_from_loki_is_one_entry_however_it_was_saved():
 def test_loki_keeps_the_component_and_exception_beside_a_line():
     labels = {"component": "cart", "exception_message": "no pool", "exception_type": "Timeout"}
     at = f"{T}000000000"
-    imported(
+    in_one_cell = json.dumps(labels).replace('"', '""')
+    said = imported(
         saved("explore.json", [{"line": "Failed", "timestamp": at, "fields": labels}]),
         saved("api.json", {"streams": [{"stream": labels, "values": [[at, "Failed"]]}]}),
+        saved("columns.csv", f"Line,tsNs,{','.join(labels)}", f"Failed,{at},cart,no pool,Timeout"),
+        saved("labels.csv", "labels,Line,tsNs", f'"{in_one_cell}",Failed,{at}'),
     )
     assert rows("logs", "component", "text") == [("cart", "Failed Timeout no pool")]
+    assert said.count("duplicates: 1") == 3
+
+
+@pytest.mark.parametrize(("group", "line"), [("fields", 42), ("labels", "42")])
+def test_the_number_of_a_line_of_code_is_no_line_from_loki(group, line):
+    entry = {"timestamp": T, "line": line, group: {"message": "hi", "error": "EOF"}}
+    said = imported(saved("cart.log", entry))
+    assert rows("logs", "text") == [("hi EOF",)]
+    assert "Fields left out: line." in said
+
+
+def test_a_line_from_loki_may_be_a_number():
+    imported(saved("logcli", {"timestamp": T, "line": "42", "labels": {"app": "a"}}))
+    assert rows("logs", "text") == [("42",)]
 
 
 def test_a_process_id_makes_no_span_of_a_log():
@@ -181,6 +199,6 @@ def test_a_go_programs_parts_and_banner_are_not_misread():
     entries = [{"ts": T, "msg": "up"}] * 2 + [{"ts": T, "msg": "full", "component": "tsdb"}]
     said = imported(saved("store.log", "2026/03/02 14:00:00 starting", *entries))
     assert rows("logs", "component") == [("store",)] * 3
-    assert "cannot be read: 1, such as '2026/03/02 14:00:00 starting'" in said
+    assert "cannot be read: 1, such as '2026/03/02 14:00:00 starting', which is no object" in said
     imported("store.log", "--replace", "--component=component")
     assert ("tsdb",) in rows("logs", "component")

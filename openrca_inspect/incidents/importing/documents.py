@@ -64,13 +64,10 @@ def each_decoded(
             yield decode(document)
         except _FAULTS as error:
             start = bytes(memoryview(document)[:60]).decode(errors="replace").strip()
-            if not isinstance(error, msgspec.ValidationError):
-                intake.skip("lines that cannot be read", example=f"{start!r}, which {_why(error)}")
-            elif start.startswith("{"):
+            if isinstance(error, msgspec.ValidationError) and start.startswith("{"):
                 intake.skip(f"entries that are not valid {intake.account.format}", example=error)
             else:
-                # A banner that begins with a date looks like a number to the decoder.
-                intake.skip("lines that cannot be read", example=f"{start!r}, which is no object")
+                intake.skip("lines that cannot be read", example=f"{start!r}, which {_why(error)}")
 
 
 def fields_of(document: Document) -> dict[str, Raw]:
@@ -115,6 +112,9 @@ def _is_whole(line: bytes) -> bool:
 def _why(error: Exception) -> str:
     if isinstance(error, RecursionError):
         return "is nested too deeply"
+    if isinstance(error, msgspec.ValidationError):
+        # A banner that begins with a date looks like a number to the decoder.
+        return "is no object"
     return "is not UTF-8" if isinstance(error, UnicodeError) else f"is not valid JSON ({error})"
 
 

@@ -1,7 +1,7 @@
 """Which column of a CSV file, or field of a JSON log, holds what."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from openrca_inspect.incidents.importing.labels import fold
 from openrca_inspect.incidents.importing.options import NotTelemetry
@@ -34,6 +34,10 @@ _LEVEL_IN_TEXT = re.compile(
     r"""(?i:\b(?:level|severity|lvl)["']?\s*[=:]\s*["']?([a-z]+))"""
     r"|\b(TRACE|DEBUG|INFO|WARN(?:ING)?|ERROR|FATAL|CRITICAL)\b"
 )
+# Beside an entry's line and time, logcli and Grafana's Explore save only what is under these.
+_LOKI_GROUPS = ("labels.", "fields.")
+LOKI_EXCEPTION = ("exception_type", "exception_message")
+"""An entry that came to Loki by OTLP has these beside its line, and not in it."""
 
 
 def with_role(role: str, names: Iterable[str], chosen: str | None = None) -> list[str]:
@@ -54,6 +58,29 @@ def with_role(role: str, names: Iterable[str], chosen: str | None = None) -> lis
             and _UNIT.fullmatch(key, len(usual))
         )
     ]
+
+
+def loki_line(names: Collection[str], chosen: Mapping[str, str], is_number: bool) -> str | None:
+    """The field with the whole line, if the names are those of an entry that was saved from Loki.
+
+    It wins over what Loki parsed from it, such as a `msg`, but not over --column text=NAME.
+    `is_number` says that the field `line` holds one, as it does where a logger names its caller.
+    """
+    by_folded_name = {fold(name): name for name in names}
+    if "text" in chosen or "line" not in by_folded_name:
+        return None
+    if "tsns" in by_folded_name:
+        # Grafana's CSV.
+        return by_folded_name["line"]
+    others = set(names) - {"line", "timestamp", "date"}
+    has_only_labels = bool(others) and all(name.startswith(_LOKI_GROUPS) for name in others)
+    return by_folded_name["line"] if has_only_labels and not is_number else None
+
+
+def loki_text(line: str, labels: Mapping[str, str]) -> str:
+    """An entry's text, which is the same however the entry was saved."""
+    exception = [labels[name] for name in LOKI_EXCEPTION if labels.get(name)]
+    return " ".join([line.rstrip("\r\n"), *exception])
 
 
 def refuse_answers(names: Iterable[str]) -> None:

@@ -8,7 +8,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from openrca_inspect.incidents.drafting.from_tables import duration_unit_in
-from openrca_inspect.incidents.importing.fields import level_of, with_role
+from openrca_inspect.incidents.importing.fields import (
+    LOKI_EXCEPTION,
+    level_of,
+    loki_line,
+    loki_text,
+    with_role,
+)
 from openrca_inspect.incidents.importing.formats.sheet import Batch, Sheet
 from openrca_inspect.incidents.importing.intake import LATEST
 from openrca_inspect.incidents.importing.labels import fold
@@ -50,10 +56,9 @@ def _has_parents(sheet: Sheet) -> bool:
 def text_column(sheet: Sheet) -> int | None:
     """That of a table of logs."""
     chosen, value = sheet.intake.options.columns, sheet.find("value")
-    names = [*map(fold, sheet.names)]
-    if "text" not in chosen and {"line", "tsns"} <= {*names}:
-        # Grafana puts what Loki parsed from a line beside the whole of it.
-        return names.index("line")
+    line = _loki_column(sheet)
+    if line is not None:
+        return line
     has_readings = value is not None and sheet.holds_numbers(value)
     is_metrics = has_readings and ("value" in chosen or sheet.find("kpi") is not None)
     for at in (sheet.find("text"), value):
@@ -65,19 +70,37 @@ def text_column(sheet: Sheet) -> int | None:
     return None
 
 
+def _loki_column(sheet: Sheet) -> int | None:
+    is_number = "line" in sheet.names and sheet.holds_numbers(sheet.names.index("line"))
+    line = loki_line(sheet.names, sheet.intake.options.columns, is_number)
+    return sheet.names.index(line) if line else None
+
+
 def read_logs(sheet: Sheet, text: int) -> None:
-    naming, level = sheet.naming_columns(), sheet.find("level")
-    sheet.leave_out({*naming, text, level})
+    label_columns = sheet.naming_columns()
+    level = sheet.find("level")
+    if level is not None:
+        label_columns[level] = "level"
+    is_from_loki = _loki_column(sheet) is not None
+    if is_from_loki:
+        label_columns |= {at: name for at, name in enumerate(sheet.names) if name in LOKI_EXCEPTION}
+    sheet.leave_out({*label_columns, text})
     for batch in sheet:
-        groups, group = sheet.groups(batch, naming | ({} if level is None else {level: "level"}))
+        groups, group = sheet.groups(batch, label_columns)
         written = [next(map(labels.get, with_role("level", labels)), "") for labels in groups]
-        lines = zip(group.tolist(), batch[text].to_pylist(), strict=True)
+        numbers = group.tolist()
+        lines = batch[text].to_pylist()
+        if is_from_loki:
+            lines = [loki_text(line, groups[at]) for at, line in zip(numbers, lines, strict=True)]
+        levels = [
+            level_of(written[at] or "", line) for at, line in zip(numbers, lines, strict=True)
+        ]
         sheet.intake.add_columns(
             "logs",
             time=sheet.times(batch),
             origin=np.array([*map(sheet.intake.origin, groups)], np.int32)[group],
-            level=[level_of(written[number] or "", line) for number, line in lines],
-            text=batch[text],
+            level=levels,
+            text=lines if is_from_loki else batch[text],
         )
 
 

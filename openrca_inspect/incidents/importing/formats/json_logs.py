@@ -11,8 +11,14 @@ import msgspec
 import pyarrow as pa
 
 from openrca_inspect.incidents.importing.documents import Document, decoded
-from openrca_inspect.incidents.importing.fields import LEVELS, level_of, refuse_answers, with_role
-from openrca_inspect.incidents.importing.formats import loki
+from openrca_inspect.incidents.importing.fields import (
+    LEVELS,
+    LOKI_EXCEPTION,
+    level_of,
+    loki_line,
+    refuse_answers,
+    with_role,
+)
 from openrca_inspect.incidents.importing.intake import BATCH, Intake
 from openrca_inspect.incidents.importing.labels import EXACT, IDENTIFYING, fold, origin_of
 from openrca_inspect.incidents.importing.options import NotTelemetry
@@ -26,8 +32,6 @@ _WRAPPERS = re.compile(
 _THROWN = re.compile(
     r"(err|error|exception|thrown)(message|type|class|name|value)?|excinfo|stacktrace|x"
 )
-# As logcli and Grafana's Explore save an entry.
-_FROM_LOKI = re.compile(r"(line|timestamp|date)$|(labels|fields)\.")
 _AMOUNT = re.compile(r"-?\d{1,8}(\.\d+)?")
 _HOLE = re.compile(r"\{[@$]?(\w+)(?:[,:][^{}]*)?\}")
 _DEEPEST = 5
@@ -45,7 +49,9 @@ def read(documents: Iterable[Document], intake: Intake) -> None:
     regular = {key for key, count in counts.items() if 2 * count > len(head)}
 
     @lru_cache(maxsize=1024)
-    def layout(keys: tuple[str, ...]) -> tuple[list[list[str]], dict[str, str], list[str]]:
+    def layout(
+        keys: tuple[str, ...], has_line_number: bool
+    ) -> tuple[list[list[str]], dict[str, str], list[str]]:
         """The fields that may be the time, level and text; those of the origin; and the error's."""
         key_of = {_WRAPPERS.sub("", key): key for key in reversed(keys)} | {k: k for k in keys}
         roles = []
@@ -67,9 +73,10 @@ def read(documents: Iterable[Document], intake: Intake) -> None:
         if (chosen := options.columns.get("component")) in key_of:
             labels[EXACT] = key_of[chosen]
         thrown = [key for key in keys if _THROWN.fullmatch(fold(_WRAPPERS.sub("", key)))]
-        if "line" in keys and all(map(_FROM_LOKI.match, keys)) and "text" not in options.columns:
-            # The whole line, and not what Loki parsed from it, as in the query API's answer.
-            roles[2], thrown = ["line"], [key_of[name] for name in loki.THROWN if name in key_of]
+        line = loki_line(keys, options.columns, has_line_number)
+        if line:
+            roles[2] = [line]
+            thrown = [key_of[name] for name in LOKI_EXCEPTION if name in key_of]
         if options.columns.get("text") == "*":
             refuse_answers(keys)
             roles[2] = []
@@ -91,7 +98,8 @@ def read(documents: Iterable[Document], intake: Intake) -> None:
 
     def row(entry: dict[str, Any]) -> tuple[str, int, str, str]:
         cells = _cells(entry)
-        roles, labels, thrown = layout(tuple(cells))
+        has_line_number = "line" in cells and bool(_AMOUNT.fullmatch(cells["line"]))
+        roles, labels, thrown = layout(tuple(cells), has_line_number)
         time, text = _likeliest(cells, roles[0]), _likeliest(cells, roles[2])
         level = cells[roles[1][0]] if roles[1] else ""
         if roles[2]:

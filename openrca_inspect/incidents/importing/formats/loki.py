@@ -6,11 +6,8 @@ from typing import Any
 from msgspec import Struct
 
 from openrca_inspect.incidents.importing.documents import Document, decoded
-from openrca_inspect.incidents.importing.fields import level_of, with_role
+from openrca_inspect.incidents.importing.fields import level_of, loki_text, with_role
 from openrca_inspect.incidents.importing.intake import Intake, nanoseconds
-
-THROWN = ("exception_type", "exception_message")
-"""An entry that came by OTLP has these beside its line, and not in it."""
 
 
 class _Entry(Struct, array_like=True, gc=False):
@@ -31,17 +28,16 @@ def read(streams: Iterable[Document], intake: Intake) -> None:
         for entry in stream.values:
             if described is None or entry.metadata != known:
                 known, described = entry.metadata, _describe(stream, entry, intake)
-            origin, level, thrown = described
-            text = " ".join([entry.line.rstrip("\r\n"), *thrown])
+            origin, level, labels = described
+            text = loki_text(entry.line, labels)
             intake.add("logs", nanoseconds(entry.time, 1), origin, level_of(level, text), text)
 
 
-def _describe(stream: _Stream, entry: _Entry, intake: Intake) -> tuple[int, str, list[str]]:
+def _describe(stream: _Stream, entry: _Entry, intake: Intake) -> tuple[int, str, dict[str, str]]:
     labels = dict(stream.stream)
     for key, value in (entry.metadata or {}).items():
         # Asked to categorize labels, Loki groups them as structuredMetadata and parsed.
         more = value if isinstance(value, dict) else {key: value}
         labels = {name: str(text) for name, text in more.items()} | labels
     levels = with_role("level", labels, intake.options.columns.get("level"))
-    thrown = [labels[name] for name in THROWN if labels.get(name)]
-    return intake.origin(labels), labels[levels[0]] if levels else "", thrown
+    return intake.origin(labels), labels[levels[0]] if levels else "", labels
