@@ -92,6 +92,7 @@ def test_five_checkpoints_in_a_bucket(generated, bucket):
     assert re.search(r"^step=1600 +step=100 +16 +\+.* better$", printed, re.MULTILINE)
     page = Path("page.html").read_text("utf-8")
     assert (page.count("<circle"), page.count('class="join"')) == (5, 4)
+    assert (page.count('<circle class="gapped"'), page.count("3 unscored: ")) == (1, 1)
     assert f"inspect view --log-dir {logs}" in page
     for location in (logs, "site/viewer/logs"):
         assert {row["name"] for row in report_of(location)["runs"]} == set(names)

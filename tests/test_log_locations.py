@@ -11,6 +11,7 @@ from openrca_inspect.runtime.errors import OpenRCAError
 from tests import report_logs
 from tests.bucket import bucket  # noqa: F401
 from tests.report_logs import save
+from tests.results_support import refusal
 
 original, log = report_logs.original, report_logs.log
 
@@ -54,6 +55,12 @@ class TestInABucket:
         )
         monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
         assert len(find_logs(folder)) == 2
+
+    @pytest.mark.parametrize("command", ["report", "export"])
+    def test_a_mistyped_address_names_the_fix(self, folder, command):
+        assert "holds no Inspect log" in refusal(command, "s3://evals/elsewhere")
+        assert "Check the address" in refusal(command, f"{folder}/three.eval")
+        assert "s3://absent" in refusal(command, "s3://absent")
 
     def test_a_refusal_names_the_fix(self, folder, monkeypatch):
         monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "mistyped")

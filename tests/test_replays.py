@@ -40,7 +40,8 @@ def test_a_replay_is_no_new_attempt(generated, tmp_path, monkeypatch):
     second = run_with_cache(generated, model, limit=2, epochs=3)
     price = "--price", "input=10000,output=0"
 
-    made = report_of("logs", *price)
+    made = report_of("logs", *price, "--bundle", "site")
+    assert report_of("site/viewer/logs", *price)["runs"][0]["usage"] == made["runs"][0]["usage"]
     (row,) = made["runs"]
     assert (row["overall"]["attempts"], row["usage"]["total_cost_usd"]) == (6, 6)
     assert "replayed" not in {mark["code"] for mark in row["marks"]}

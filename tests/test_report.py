@@ -86,6 +86,22 @@ def test_only_the_whole_real_benchmark_stands_beside_published_results(reference
     assert outcome(*archive(reference)) == outcome(archive(reference)[0]) == ({"other_labels"}, [])
 
 
+@pytest.mark.reference
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [({}, None), ({"split": "test"}, None), ({"num_examples": 3}, "It has 3 of 51 cases.")],
+)
+def test_a_whole_system_or_split_is_not_partial(reference, monkeypatch, arguments, said):
+    monkeypatch.setattr("openrca_inspect.results.statistics.floor.RANDOM_SEEDS", 1)
+    folder = str(reference / "dataset")
+    task = tasks.telecom(data_dir=folder, sandbox="local", telemetry="none", **arguments)
+    run(task_with(task, setup=without_sandbox(folder)), "none", solver=guess())
+    (row,) = report_of("logs")["runs"]
+    found = {mark["code"]: mark["text"] for mark in row["marks"]}
+    assert (found.get("partial"), "other_labels" in found) == (said, False)
+
+
 def test_a_log_with_an_error(original):
     (row,) = report_of(original.location)["runs"]
     assert (row["name"], row["solver"]) == ("mockllm/model", "openrca_inspect/analyst")

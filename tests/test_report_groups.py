@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from inspect_ai.log import read_eval_log
 
 from openrca_inspect.cli import main
 from openrca_inspect.results.statistics.report import build_report
@@ -34,13 +35,18 @@ def test_no_secret_of_an_address_or_of_metadata_is_shown(log):
     secrets = ["hunter2", "in-the-path", "in-the-query", "in-metadata"]
     for name in "ab":
         url = f"https://me:hunter2@gateway/{name}-in-the-path/v1?key={name}-in-the-query"
+        log.eval.model_args = {"fallback": url, "client_secret": "hunter2"}
         save_with(log, name, url=url, api_key=f"{name}-in-metadata")
     first, second = names()
-    assert first.startswith("own/policy (base_url=gateway/…") and first != second
+    assert first.startswith("own/policy (") and first != second
     shown = openrca("export", "logs", "--format", "attempts", "-o", "-").output
     for form in ("text", "csv", "json"):
         shown += openrca("report", "logs", "--format", form, "--html", "page.html").output
     shown += Path("page.html").read_text("utf-8")
+    openrca("report", "logs", "--bundle", "site")
+    for copy in Path("site/viewer/logs").glob("*.eval"):
+        shown += read_eval_log(copy).model_dump_json()
+    assert len(report_of("site/viewer/logs")["runs"]) == 2
     assert [secret for secret in secrets if secret in shown] == []
 
 

@@ -2,6 +2,8 @@ from pathlib import Path
 
 import click
 
+from openrca_inspect.cli import options
+
 _MOST = 1_000_000
 
 
@@ -14,17 +16,8 @@ _MOST = 1_000_000
     default="text",
     show_default=True,
 )
-@click.option(
-    "--price",
-    metavar="RATES",
-    help="Dollars per million tokens, such as input=2,output=8,input_cache_read=0.5.  "
-    "[default: the costs in the log]",
-)
-@click.option(
-    "--model-cost-config",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Prices by model, in the YAML or JSON file that inspect eval takes.",
-)
+@options.price
+@options.model_cost_config
 @click.option(
     "--epochs",
     type=click.IntRange(1, _MOST),

@@ -76,9 +76,12 @@ def shown_url(url: str) -> str:
 def _find_remote_logs(url: str) -> list[str]:
     # `inspect eval` takes a store's credentials from this file too.
     load_dotenv(find_dotenv(usecwd=True))
-    if url.endswith(LOG_SUFFIXES):
-        return [url]
     with _reaching(url):
+        if url.endswith(LOG_SUFFIXES):
+            filesystem, path = fsspec.url_to_fs(url)
+            if not filesystem.exists(path):
+                raise FileNotFoundError("there is no such file")
+            return [url]
         return sorted(info.name for info in list_eval_logs(url))
 
 

@@ -46,6 +46,9 @@ _TOKEN = re.compile(
 _SHORT_TOKEN = re.compile(r"(?<![\w/-])sk-[\w*-]{4,}+")
 # Any parameter of an address can be a key, whatever it is called.
 _URL_QUERY = re.compile(r"""(?P<address>://[^\s?#"']{1,2000}+)[?#](?P<query>[^\s"'\[][^\s"']*+)""")
+# So can a part of its path, at some gateways. This matches only a setting that is an address.
+_URL_PATH = re.compile(r"^(?P<host>https?://[^\s/?#]++)/(?!…)(?P<path>[^\s?#]++)(?=$|\?)")
+_USUAL_PATH = re.compile(r"(?:(?:v\d|api|openai|chat|completions)(?:/|$))+")
 _ASSIGNMENT = re.compile(
     r"""(?P<name>(?<![\w-])[\w-]{3,40}+)["']?[ ]?[=:][ ]?["']?(?P<value>[^\s&?"',;{}\[\]]++)"""
 )
@@ -168,7 +171,7 @@ class Redactor:
             return list(map(self.setting, value))
         if not isinstance(value, str):
             return value
-        text = _URL_QUERY.sub(_without_query, value)
+        text = _URL_PATH.sub(_without_path, _URL_QUERY.sub(_without_query, value))
         text = _without_likely_secrets(self._without_secrets(text))
         if _WHOLE_PATH.fullmatch(text):
             # A solver's file is followed by its name.
@@ -221,6 +224,12 @@ def _without_query(url: re.Match[str]) -> str:
     """Parameters that are not named as secrets leave a digest, since they may choose the model."""
     parameters = parse_qsl(url["query"], keep_blank_values=True)
     return f"{url['address']}?{_hidden(dict(parameters))}"
+
+
+def _without_path(url: re.Match[str]) -> str:
+    if _USUAL_PATH.fullmatch(url["path"]):
+        return url[0]
+    return f"{url['host']}/…{_digest(url['path'].rstrip('/'))}"
 
 
 def _hidden(value: Any) -> str:

@@ -1,7 +1,6 @@
 """Where the page draws each point of the curves, in percent of the plot's width and height."""
 
 from dataclasses import dataclass
-from statistics import fmean
 
 from openrca_inspect.results.rendering.curve_tables import axis_top, number
 from openrca_inspect.results.statistics.curves import Point
@@ -22,6 +21,7 @@ class PlacedPoint:
     y: float
     low: float
     high: float
+    lacks_scores: bool
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Plot:
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
     floor: float | None
-    """Only if every run has the same one."""
+    """Only if the runs that lack no score have the same one."""
 
 
 def curve_plot(report: Report) -> Plot | None:
@@ -55,6 +55,7 @@ def curve_plot(report: Report) -> Plot | None:
     def down(share: float) -> float:
         return round(100 - 100 * share / top, 2)
 
+    gapped = {run.name for run in report.runs if run.possible_strict.unscored}
     curves = []
     for at, curve in enumerate(report.curves):
         shift = _SHIFT * (at - (len(report.curves) - 1) / 2)
@@ -65,6 +66,7 @@ def curve_plot(report: Report) -> Plot | None:
                 y=down(point.strict.value),
                 low=down(point.strict.low),
                 high=down(point.strict.high),
+                lacks_scores=point.run in gapped,
             )
             for point in curve.points
         ]
@@ -77,6 +79,6 @@ def curve_plot(report: Report) -> Plot | None:
     shares = [top * step / _Y_TICKS for step in range(_Y_TICKS + 1)]
     y_ticks = [(down(share), f"{share:.0%}") for share in shares]
     drawn = {point.run for point in points}
-    floors = {round(run.floor.strict, 6) for run in report.runs if run.name in drawn}
-    floor = down(fmean(floors)) if len(floors) == 1 and max(floors) <= top else None
+    floors = {round(run.floor.strict, 6) for run in report.runs if run.name in drawn - gapped}
+    floor = down(max(floors)) if len(floors) == 1 and max(floors) <= top else None
     return Plot(report.curves[0].key, curves, x_ticks, y_ticks, floor)

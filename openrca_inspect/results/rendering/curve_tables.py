@@ -37,6 +37,8 @@ def curve(report: Report) -> Table:
     if not is_one_line:
         header.insert(0, "Run")
     notes = ["The change is from the point before, paired on the cases that both scored."]
+    if len({point.cases for line in report.curves for point in line.points}) > 1:
+        notes.append("The points are of different cases, so go by the changes.")
     if not all(line.is_a_line for line in report.curves):
         notes.append(f"Some runs have the same {key}. Add the key that parts them to --group-by.")
     words = (3, 5) if is_one_line else (0, 4, 6)

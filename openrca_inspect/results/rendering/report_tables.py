@@ -124,7 +124,7 @@ def _cases(run: RunReport) -> str:
 
 def _possible(run: RunReport) -> str:
     possible = run.possible_strict
-    return f"{100 * possible.low:.1f} to {100 * possible.high:.1f}" if possible.unscored else ABSENT
+    return interval(possible) if possible.unscored else ABSENT
 
 
 def _range_notes(runs: Sequence[RunReport]) -> list[str]:
@@ -353,7 +353,7 @@ def _outcomes(runs: Sequence[RunReport]) -> Table:
 
 
 def _usage(runs: Sequence[RunReport]) -> Table:
-    header = ["Run", "Input tokens", "Output tokens", "Turns", "Out of turns", "Time", "Cost"]
+    header = ["Run", "Input tokens", "Output tokens", "Turns", "Forced answers", "Time", "Cost"]
     rows = [
         [
             run.name,

@@ -14,6 +14,7 @@ from rich.console import Console, JustifyMethod
 from rich.text import Text
 
 from openrca_inspect.results.statistics.intervals import Estimate
+from openrca_inspect.results.statistics.run_scores import Range
 
 ABSENT = "-"
 SCORE_HEADINGS = ("Mean score", "Partial share", "Tolerant strict", "Tolerant mean")
@@ -58,7 +59,7 @@ def percent(value: float | None, places: int = 2) -> str:
     return ABSENT if value is None else f"{value:.{places}%}"
 
 
-def interval(estimate: Estimate, sign: str = "") -> str:
+def interval(estimate: Estimate | Range, sign: str = "") -> str:
     return f"{100 * estimate.low:{sign}.1f} to {100 * estimate.high:{sign}.1f}"
 
 

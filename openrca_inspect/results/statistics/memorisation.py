@@ -60,7 +60,7 @@ def check_memorisation(
     if alone:
         notes.append(
             f"No plain twin for {listed(alone)}. To check for memorisation, run the same cases "
-            "with the same settings without disguise, and report both."
+            "with the same settings, tags and metadata without disguise, and report both."
         )
     return [_check(pairs, guesser) for _, pairs in groups]
 
