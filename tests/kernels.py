@@ -15,7 +15,8 @@ from socket import SHUT_WR
 from openrca_inspect import bank
 from openrca_inspect.backends import interface
 from openrca_inspect.runtime.kernel.client import connect
-from openrca_inspect.runtime.protocol import CLIENT, Call, Reply
+from openrca_inspect.runtime.kernel.engine_entry import call_engine
+from openrca_inspect.runtime.protocol import CLIENT, Call, EngineCall, Reply
 
 
 class Kernel:
@@ -89,6 +90,8 @@ def replace_local_kernel(monkeypatch):
         return interface.Kernel(["unused"], "data", sizes)
 
     async def deliver(sample, tool, text):
+        if tool == "engine":
+            return Reply("", succeeded=True, answer=call_engine(EngineCall.decode(text)))
         assert tool in {"check", "python"}
         with redirect_stdout(io.StringIO()) as printed:
             if tool == "python":

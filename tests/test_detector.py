@@ -7,6 +7,8 @@ from inspect_ai.log import resolve_sample_attachments
 
 from openrca_inspect import bank, detector, openrca
 from openrca_inspect.backends.image import engine_folder
+from openrca_inspect.evidence import remote
+from openrca_inspect.runtime.protocol import EngineCall
 from tests.kernels import in_container
 from tests.results_support import openrca as run_command
 from tests.support import cases_of, logs, metrics_of, run, score_of
@@ -115,6 +117,9 @@ def test_the_image_runs_the_engine_and_hides_it_from_a_models_code(generated):
     with in_container(generated) as kernel:
         seen = kernel.py(LOOK_FOR_THE_ENGINE)
         assert "weights.json" in kernel.sh(f"ls {engine_folder()}/evidence")
+        # The model's code can reach the kernel's socket, but cannot name the engine's folder.
+        guess = EngineCall("/opt/openrca/unlisted", f"{remote.__name__}:answer", "Bank", {}, {})
+        assert kernel.call("engine", guess.encode()).exception == "ModuleNotFoundError"
     assert seen.startswith("None\n")
     assert "cannot open directory '/opt/openrca/unlisted': Permission denied" in seen
     assert "Read-only file system" in seen

@@ -164,13 +164,13 @@ def test_the_cards_have_fewer_than_6000_bytes_and_so_tokens(diagnosis, filler):
     ],
 )
 def test_a_look_up_answers_or_says_what_to_ask(diagnosis, asked, said):
-    reply = look_up(diagnosis, *asked)
+    reply = look_up(diagnosis, *asked).text
     assert said in reply
     assert reply.replace("\n", "").isprintable()
 
 
 def test_a_long_reply_is_cut_and_says_so(diagnosis):
     many = with_calls(diagnosis, [("MG01", f"故{at}") for at in range(500)])
-    reply = look_up(many, "calls", "MG01")
+    reply = look_up(many, "calls", "MG01").text
     assert len(json.dumps(reply)) <= ROOM
     assert reply.endswith("more lines are left out.]")

@@ -7,6 +7,7 @@ import pytest
 
 from openrca_inspect.runtime.kernel.commands import list_directory
 from openrca_inspect.runtime.kernel.drafts import Draft
+from openrca_inspect.runtime.protocol import EngineCall
 from tests.kernels import in_container, in_folder
 
 RESTORED = (
@@ -26,6 +27,38 @@ def shared_kernel(request, generated):
 def kernel(shared_kernel):
     shared_kernel.events.clear()
     return shared_kernel
+
+
+@pytest.mark.parametrize(
+    ("tool", "text", "status", "exception"),
+    [
+        ("python", "print('[Exit code 2]\\nLine 1: x\\nKeyError: 1')", "ok", ""),
+        ("python", "{}[1]", "exception", "KeyError"),
+        ("python", "if x:\npass", "exception", "IndentationError"),
+        ("python", "%absent", "exception", "UsageError"),
+        ("bash", "echo '[The command was stopped after 1 s.]'", "ok", ""),
+        ("bash", "cat absent", "failed", ""),
+        ("bash", "grep x /dev/null", "found_nothing", ""),
+        ("list_directory", "/etc", "refused", ""),
+    ],
+)
+def test_a_reply_says_how_the_call_ended_whatever_it_printed(kernel, tool, text, status, exception):
+    reply = kernel.call(tool, text)
+    assert (reply.status, reply.exception) == (status, exception)
+
+
+def test_an_engine_call_is_answered_apart_from_what_is_printed(kernel):
+    module = "def echo(plan, word):\n    print('[1]')\n    return '\"%s\"' % (word * 20_000)"
+    kernel.py(f"os.makedirs('given'); open('given/stand_in.py', 'w').write({module!r})")
+    folder = kernel.py("print(os.path.abspath('given'))")
+
+    def ask(function):
+        call = EngineCall(folder, function, "Bank", {}, {"word": "é"})
+        return kernel.call("engine", call.encode())
+
+    assert json.loads(ask("openrca_inspect.stand_in:echo").answer) == "é" * 20_000
+    failed = ask("openrca_inspect.stand_in:absent")
+    assert (failed.succeeded, failed.exception, failed.answer) == (False, "AttributeError", "")
 
 
 def test_python_is_a_persistent_repl(kernel):

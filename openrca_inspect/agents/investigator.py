@@ -10,8 +10,9 @@ from openrca_inspect.agents.engine_calls import ask_engine
 from openrca_inspect.agents.prompting import fill, read_prompt
 from openrca_inspect.agents.served.model import Warned
 from openrca_inspect.agents.tool_loop import run_tool_loop
+from openrca_inspect.call_status import CallStatus, log_status
 from openrca_inspect.evidence.cards import cards
-from openrca_inspect.evidence.lookups import look_up
+from openrca_inspect.evidence.lookups import LookUp, look_up
 from openrca_inspect.sample_store import OpenRCA
 
 _LONGEST_ARGUMENT = 300
@@ -60,9 +61,10 @@ def _system_prompt(sample: OpenRCA) -> str:
 def _tools(state: TaskState) -> list[Tool]:
     async def ask(topic: str, component: str, detail: str | None = None) -> str:
         component, detail = component[:_LONGEST_ARGUMENT], (detail or "")[:_LONGEST_ARGUMENT]
-        return str(
-            await ask_engine(state, look_up, topic=topic, component=component, detail=detail)
-        )
+        answer = await ask_engine(state, look_up, topic=topic, component=component, detail=detail)
+        found = LookUp(*answer)
+        log_status(CallStatus("unknown_name" if found.is_unclear else "ok"))
+        return found.text
 
     async def show_series(component: str, kpi: str | None = None) -> str:
         """Show one series of a component, minute by minute.

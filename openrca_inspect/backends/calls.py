@@ -16,6 +16,7 @@ from openrca_inspect.attempts import Reach, reaching
 from openrca_inspect.backends.admission import PLACE
 from openrca_inspect.backends.interface import RanOutOfMemory, SandboxFault, Send
 from openrca_inspect.backends.registry import BACKENDS
+from openrca_inspect.call_status import CallStatus, log_status
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.protocol import MAX_FIGURES, Call, Reply, ToolName
 from openrca_inspect.sample_store import OpenRCA
@@ -26,6 +27,7 @@ _RESTARTED = Reply(
     "[The sandbox ran out of memory (read fewer columns, or read in chunks), so the kernel was "
     "restarted with its usual imports. All variables were lost.]",
     events=["out_of_memory", "restart"],
+    status="out_of_memory",
 )
 
 
@@ -45,6 +47,22 @@ async def call_kernel(tool: ToolName, text: str) -> ToolResult:
         ToolError: If the kernel refuses the call.
         SandboxFault: If there is no working kernel, or the machine has run out of memory.
     """
+    reply = await exchange(tool, text)
+    sample = _current_sample()
+    if tool == "python":
+        sample.cell_succeeded = reply.succeeded
+    # A training episode has no log.
+    if not EPISODE.get():
+        log_status(CallStatus(reply.status, reply.exception))
+    if reply.refusal:
+        raise ToolError(f"{reply.refusal}\n{reply.text}".strip())
+    if reply.images:
+        return _with_figures(reply.text, reply.images, sample)
+    return reply.text or "(no output)"
+
+
+async def exchange(tool: ToolName, text: str) -> Reply:
+    """Carry out a call, count its events, and return the kernel's reply as it is."""
     sample = _current_sample()
     if not (sample.client or EPISODE.get()):
         raise OpenRCAError("OpenRCA's tools work only within the openrca_inspect tasks.")
@@ -61,13 +79,7 @@ async def call_kernel(tool: ToolName, text: str) -> ToolResult:
         place.report(reply)
     if reply.events:
         sample.kernel_events = dict(Counter(sample.kernel_events) + Counter(reply.events))
-    if tool == "python":
-        sample.cell_succeeded = reply.succeeded
-    if reply.refusal:
-        raise ToolError(f"{reply.refusal}\n{reply.text}".strip())
-    if reply.images:
-        return _with_figures(reply.text, reply.images, sample)
-    return reply.text or "(no output)"
+    return reply
 
 
 async def check_kernel(sizes: dict[str, int]) -> Reply:
@@ -78,6 +90,10 @@ async def check_kernel(sizes: dict[str, int]) -> Reply:
 def fence_for(text: str) -> str:
     """A Markdown code fence that nothing in the text can close."""
     return "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+
+
+def as_image(png_in_base64: str) -> ContentImage:
+    return ContentImage(image=f"data:image/png;base64,{png_in_base64}")
 
 
 def _with_figures(text: str, images: list[str], sample: OpenRCA) -> ToolResult:
@@ -94,7 +110,7 @@ def _with_figures(text: str, images: list[str], sample: OpenRCA) -> ToolResult:
         text = f"{fence}\n{text}\n{fence}"
     return [
         ContentText(text=text or f"({len(shown)} figure(s))"),
-        *(ContentImage(image=f"data:image/png;base64,{image}") for image in shown),
+        *map(as_image, shown),
     ]
 
 

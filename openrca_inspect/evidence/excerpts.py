@@ -33,7 +33,7 @@ class Excerpt(TypedDict):
 
 
 def save(plan: str, sampling: str, seed: str) -> str:
-    """Write the excerpts to a file, since they are too large for a cell's output. Names it."""
+    """Write the excerpts to a file, since they are too large for a reply. Names it."""
     excerpts = take(Plan(**json.loads(plan)), sampling, seed)
     with NamedTemporaryFile("w", encoding="ascii", suffix=".json", delete=False) as file:
         json.dump(excerpts, file)

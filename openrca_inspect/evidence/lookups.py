@@ -5,6 +5,7 @@ from datetime import datetime
 from itertools import groupby
 from operator import itemgetter
 from statistics import fmean, median
+from typing import NamedTuple
 
 from openrca_inspect.evidence.diagnosis import Call, Diagnosis, Series, Template
 from openrca_inspect.evidence.plain_text import clipped, figure, fitted
@@ -16,7 +17,13 @@ _AROUND = 10 * MINUTE
 _MOST_FINDINGS, _MOST_PEERS, _LINE = 6, 40, 300
 
 
-def look_up(diagnosis: Diagnosis, topic: str, component: str, detail: str = "") -> str:
+class LookUp(NamedTuple):
+    text: str
+    is_unclear: bool
+    """Whether no single name fitted, so that the text only says what to ask instead."""
+
+
+def look_up(diagnosis: Diagnosis, topic: str, component: str, detail: str = "") -> LookUp:
     """`detail` is a series' name or, for logs, a word that the lines must hold."""
     telemetry = diagnosis.telemetry
     known = dict.fromkeys([*telemetry.levels, *telemetry.components])
@@ -35,8 +42,8 @@ def look_up(diagnosis: Diagnosis, topic: str, component: str, detail: str = "") 
         }
         lines += views[topic](detail.strip())
     except Unclear as reply:
-        lines.append(str(reply))
-    return fitted(lines, ROOM)
+        return LookUp(fitted([*lines, str(reply)], ROOM), is_unclear=True)
+    return LookUp(fitted(lines, ROOM), is_unclear=False)
 
 
 def between(series: Series, start: float, end: float) -> list[tuple[int, float]]:

@@ -27,7 +27,21 @@ MAX_FIGURES_PER_CELL = 4
 # Every figure is sent again with each later turn, and providers limit a request's size.
 MAX_FIGURES = 20
 
-ToolName = Literal["python", "bash", "list_directory", "check"]
+ToolName = Literal["python", "bash", "list_directory", "check", "engine"]
+Status = Literal[
+    "ok",
+    # A cell raised.
+    "exception",
+    # A command's exit code was not 0.
+    "failed",
+    # A command printed nothing and exited with 1, as grep does when it finds nothing.
+    "found_nothing",
+    "timeout",
+    "out_of_memory",
+    # Python died during the cell, or a signal ended the command.
+    "crash",
+    "refused",
+]
 Event = Literal[
     "timeout",
     "restart",
@@ -63,10 +77,28 @@ class Call(Message):
     """A call that is sent again under the same id is answered, but not run again."""
     tool: ToolName
     text: str
-    """The code, command or path. For `check`, a JSON object of each file's expected size."""
+    """The code, command or path. For `check`, a JSON object of each file's expected size.
+
+    For `engine`, an `EngineCall`.
+    """
     timeout: float
     waits: bool = True
     """Whether a `check` waits until Python has started."""
+
+
+@dataclass(frozen=True)
+class EngineCall(Message):
+    """A function for the Python session to call, in the package that the model cannot import."""
+
+    engine_folder: str
+    """Where that package is. Nothing in the sandbox tells, so only the host can make this call."""
+    function: str
+    """As `module:name`. It takes the plan as JSON and the arguments, and returns JSON."""
+    system_folder: str
+    """The system's telemetry, within the data folder."""
+    plan: dict[str, Any]
+    """Without its folders, which only the sandbox knows."""
+    arguments: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -93,6 +125,11 @@ class Reply(Message):
     free_bytes: int = 0
     """The memory that the machine could still give. 0 if that is not known."""
     hostname: str = ""
+    status: Status = "ok"
+    exception: str = ""
+    """The name of its class, if the status is `exception`."""
+    answer: str = ""
+    """For `engine`, the JSON that the function returned."""
 
 
 @dataclass(frozen=True)

@@ -44,11 +44,15 @@ def run_bash(command: str, timeout: float, draft: Draft) -> None:
         if not collect(pipe, draft.output, timeout, lambda: process.poll() is not None):
             signal_group(process.pid, signal.SIGKILL)
             draft.tell(f"The command was stopped after {timeout:g} s.", "timeout")
+            draft.status = "timeout"
             return
         if process.returncode < 0:
             draft.tell(f"The command was ended by signal {-process.returncode}.")
+            draft.status = "crash"
         elif process.returncode:
             draft.tell(f"Exit code {process.returncode}")
+            found_nothing = process.returncode == 1 and not draft.output.text().strip()
+            draft.status = "found_nothing" if found_nothing else "failed"
     code = process.returncode
     ending_signal = -code if code < 0 else code - _SIGNAL_EXIT_CODES
     if ending_signal == signal.SIGKILL:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from openrca_inspect.runtime.kernel.gauge import GAUGE
 from openrca_inspect.runtime.kernel.output import Output
-from openrca_inspect.runtime.protocol import Event, Message, Reply
+from openrca_inspect.runtime.protocol import Event, Message, Reply, Status
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,10 @@ class Report(Message):
     output_restored: bool = False
     folder_lost: str = ""
     """The folder that an earlier cell had moved to, if it has been deleted."""
+    exception: str = ""
+    """The name of the class of what was raised."""
+    answer: str = ""
+    """What an engine call returned."""
 
 
 @dataclass
@@ -35,6 +39,9 @@ class Draft:
     machine_killed: bool = False
     succeeded: bool = False
     libraries: dict[str, str] = field(default_factory=dict)
+    status: Status = "ok"
+    exception: str = ""
+    answer: str = ""
 
     def tell(self, note: str, *events: Event) -> None:
         """Add a note for the model, and events for the log to count."""
@@ -57,4 +64,7 @@ class Draft:
             peak_bytes=GAUGE.peak_bytes,
             free_bytes=GAUGE.free_bytes,
             hostname=socket.gethostname(),
+            status="refused" if self.refusal else self.status,
+            exception=self.exception if self.status == "exception" else "",
+            answer=self.answer,
         )

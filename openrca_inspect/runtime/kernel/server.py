@@ -64,6 +64,8 @@ class Kernel:
         self.session.stop()
 
     def _reply_to(self, call: Call) -> Reply:
+        # What happened between two calls is told, but is no failure of this one.
+        self._draft.status = "ok"
         with self._noting_faults():
             self._carry_out(call, self._draft)
             note_full_scratch(self._draft)
@@ -86,15 +88,19 @@ class Kernel:
             case "list_directory":
                 commands.list_directory(call.text, self._data_dir, draft)
                 return
+            case "engine":
+                self.session.run(call, draft)
+                return
             case "bash":
                 commands.run_bash(call.text, call.timeout, draft)
             case "python":
                 try:
-                    self.session.run(call.text, call.timeout, draft)
+                    self.session.run(call, draft)
                 except NoMemoryToStart:
                     # It did start for the check, so what fills the memory is the model's.
                     note = "The cell did not run, as Python has no memory left to start in."
                     draft.tell(f"{note} Delete your files with bash.", "out_of_memory")
+                    draft.status = "out_of_memory"
         for hint in self._hints.find(call.text, draft.output.text()):
             draft.tell(f"Hint: {hint}")
 

@@ -1,6 +1,5 @@
 """The server's handle on the Python worker: timeouts, deaths and restarts."""
 
-import json
 import os
 import select
 import signal
@@ -19,7 +18,7 @@ from openrca_inspect.runtime.kernel.processes import (
     signal_group,
     yield_memory_first,
 )
-from openrca_inspect.runtime.protocol import INTERRUPT_SECONDS, START_SECONDS, Event
+from openrca_inspect.runtime.protocol import INTERRUPT_SECONDS, START_SECONDS, Call, Event
 
 # -P, so that a file of the model's named pandas.py cannot break a restart.
 _WORKER = (sys.executable, "-PBu", "-Xutf8", "-m", "openrca_inspect.runtime.kernel.worker")
@@ -56,27 +55,38 @@ class Session:
                 draft.tell("The background processes were ended, as Python could not start.")
             self._wait_for_start()
 
-    def run(self, code: str, timeout: float, draft: Draft) -> None:
+    def run(self, call: Call, draft: Draft) -> None:
+        """Run a cell, or an engine call."""
+        timeout = call.timeout
         self.wait_until_ready(draft)
         if self._process.poll() is not None:
             self.restart(draft, *self._cause_of_death("before this cell"))
             self.wait_until_ready(draft)
         signal_group(self.pid, signal.SIGCONT)
         with suppress(BrokenPipeError):
-            self._cells.write(json.dumps(code).encode() + b"\n")
+            self._cells.write(call.encode().encode() + b"\n")
             self._cells.flush()
 
         in_time = collect(self._output, draft.output, timeout, self._has_news, self._reports)
         if not in_time:
             draft.events.add("timeout")
+            draft.status = "timeout"
             signal_group(self.pid, signal.SIGINT)
             if not collect(self._output, draft.output, INTERRUPT_SECONDS, self._has_news):
                 self.restart(draft, f"The cell ran for over {timeout:g} s and would not stop")
                 return
         if (report := self._take_report()) is None:
-            self.restart(draft, *self._cause_of_death("during this cell"))
+            cause, event = self._cause_of_death("during this cell")
+            if in_time:
+                draft.status = "out_of_memory" if event == "out_of_memory" else "crash"
+            self.restart(draft, cause, event)
             return
-        draft.images, draft.succeeded = report.images, report.succeeded
+        draft.images = report.images
+        draft.succeeded = report.succeeded
+        draft.answer = report.answer
+        if in_time and not report.succeeded and not report.exiting:
+            draft.status = "exception"
+            draft.exception = report.exception
         if report.folder_lost:
             note = f"{report.folder_lost} is gone, so this cell ran in the working folder."
             draft.tell(note, "folder_restored")

@@ -53,6 +53,8 @@ class ContainerUpkeep:
             if "out_of_memory" not in draft.events:
                 note = "The sandbox ran out of memory, and a process was killed."
                 draft.tell(note, "out_of_memory")
+            if draft.status != "timeout":
+                draft.status = "out_of_memory"
             # One that grows again, or is started again, would go on to starve Python.
             if processes.end_background(worker):
                 draft.tell("The background processes were ended to free memory.")

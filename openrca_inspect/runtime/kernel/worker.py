@@ -1,18 +1,28 @@
 """The process that runs the model's Python. The server restarts it when it dies."""
 
-import json
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from openrca_inspect.runtime.kernel.drafts import Report
+from openrca_inspect.runtime.kernel.engine_entry import call_engine
 from openrca_inspect.runtime.kernel.shell import start_shell
+from openrca_inspect.runtime.protocol import Call, EngineCall
 
 _MAX_NAMES = 30
 _MAX_NAME_LENGTH = 40
+_MAX_CLASS_NAME_LENGTH = 60
+
+
+class _Outcome(NamedTuple):
+    succeeded: bool = False
+    error: BaseException | None = None
+    answer: str = ""
 
 
 class _Worker:
@@ -28,24 +38,49 @@ class _Worker:
         # Only now, so that none of our own imports can find a file of the model's.
         sys.path.append("")
 
-    def run(self, code: str) -> Report:
+    def run(self, call: Call) -> Report:
         folder_lost = self._enter_folder()
-        succeeded = exiting = False
+        outcome = _Outcome()
         # IPython lets an interrupt between two statements through, and its own failure to print.
         with suppress(KeyboardInterrupt, Exception):
             try:
                 signal.signal(signal.SIGINT, signal.default_int_handler)
-                result = self._shell.run_cell(code, store_history=False)
-                succeeded, exiting = result.success, isinstance(result.error_in_exec, SystemExit)
+                carry_out = self._call_engine if call.tool == "engine" else self._run_cell
+                outcome = carry_out(call.text)
             finally:
                 signal.signal(signal.SIGINT, signal.SIG_IGN)
         with suppress(OSError):
             self._folder = Path.cwd()
         # First, because taking the images may print.
         output_restored = self._shell.streams.restore()
+        exception = "" if outcome.error is None else type(outcome.error).__name__
         return Report(
-            self._names(), self._take_images(), succeeded, exiting, output_restored, folder_lost
+            names=self._names(),
+            images=self._take_images(),
+            succeeded=outcome.succeeded,
+            exiting=isinstance(outcome.error, SystemExit),
+            output_restored=output_restored,
+            folder_lost=folder_lost,
+            exception=exception[:_MAX_CLASS_NAME_LENGTH],
+            answer=outcome.answer,
         )
+
+    def _run_cell(self, code: str) -> _Outcome:
+        result = self._shell.run_cell(code, store_history=False)
+        if result.error_before_exec is not None:
+            return _Outcome(error=result.error_before_exec)
+        return _Outcome(result.success, result.error_in_exec)
+
+    def _call_engine(self, encoded: str) -> _Outcome:
+        # The toolkit sets the figures' time zone and gathers them at these two events.
+        self._shell.events.trigger("pre_execute")
+        try:
+            return _Outcome(succeeded=True, answer=call_engine(EngineCall.decode(encoded)))
+        except Exception as error:
+            self._shell.streams.say(traceback.format_exc())
+            return _Outcome(error=error)
+        finally:
+            self._shell.events.trigger("post_execute")
 
     def _enter_folder(self) -> str:
         """Enter the last cell's folder by name, as it may have been made anew. Name it if lost."""
@@ -76,7 +111,7 @@ def main() -> None:
         print(Report(names=[]).encode(), file=out, flush=True)
         for line in cells:
             try:
-                report = worker.run(json.loads(line))
+                report = worker.run(Call.decode(line))
                 if os.getpid() != pid:
                     # A child that the cell forked must not take the next cell too.
                     os._exit(0)
