@@ -3,19 +3,17 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TextIO
 
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.files import SMALL_FILE_BYTES, read_small_file
-from openrca_inspect.runtime.tables.csv_header import SEPARATORS
+from openrca_inspect.runtime.tables.csv_header import Header, possible_headers, read_head
 
 MAX_ROWS = 100_000
 _MAX_CELLS = 5_000_000
-_MAX_LINES_ABOVE_HEADER = 50
-_MAX_HEADER_LENGTH = 2**16
 
 
 @dataclass(frozen=True)
@@ -64,10 +62,14 @@ def read_rows(
     return rows
 
 
-def _rows(
-    path: Path, lines: Iterator[str], columns: Sequence[str], verbatim: str | None
-) -> list[Row]:
-    header_line, separator, header = _find_header(path, lines, columns)
+def _rows(path: Path, lines: TextIO, columns: Sequence[str], verbatim: str | None) -> list[Row]:
+    found = _header_with(columns, path, read_head(lines))
+    header = found.names
+    header_line = found.last_line
+    separator = found.separator
+    lines.seek(0)
+    for _ in range(header_line):
+        lines.readline()
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     kept_at = header.index(verbatim) if verbatim else None
     empty = dict.fromkeys(header, "")
@@ -95,20 +97,16 @@ def _rows(
     return rows
 
 
-def _find_header(
-    path: Path, lines: Iterator[str], columns: Sequence[str]
-) -> tuple[int, str, list[str]]:
+def _header_with(columns: Sequence[str], path: Path, head: str) -> Header:
     missing = list(columns)
-    filled = (numbered for numbered in enumerate(lines, start=1) if not numbered[1].isspace())
-    for number, line in islice(filled, _MAX_LINES_ABOVE_HEADER):
-        for separator in SEPARATORS:
-            names = [_column_name(cell) for cell in line[:_MAX_HEADER_LENGTH].split(separator)]
-            absent = [column for column in columns if column not in names]
-            if not absent:
-                if repeated := [column for column in columns if names.count(column) > 1]:
-                    raise OpenRCAError(f"{path} has two {repeated[0]} columns. Remove one.")
-                return number, separator, names
-            missing = min(missing, absent, key=len)
+    for header in possible_headers(head):
+        names = [_column_name(name) for name in header.names]
+        absent = [column for column in columns if column not in names]
+        if not absent:
+            if repeated := [column for column in columns if names.count(column) > 1]:
+                raise OpenRCAError(f"{path} has two {repeated[0]} columns. Remove one.")
+            return replace(header, names=names)
+        missing = min(missing, absent, key=len)
     raise OpenRCAError(
         f"{path} has no {' or '.join(missing)} column. Its header must name "
         f"{', '.join(columns)}, separated by commas, semicolons or tabs."
@@ -116,4 +114,4 @@ def _find_header(
 
 
 def _column_name(cell: str) -> str:
-    return re.sub(r"[\s_-]+", "_", cell.strip().strip('"').strip().casefold())
+    return re.sub(r"[\s_-]+", "_", cell.casefold())

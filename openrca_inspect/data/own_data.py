@@ -99,7 +99,7 @@ def check_headers(folder: Path, system: System) -> None:
     for day in days_in(folder):
         for number, table in enumerate(system.description.tables):
             path = folder / "telemetry" / day / table.path
-            header = read_header(path) if path.is_file() else []
+            header = read_header(path).names if path.is_file() else []
             for column in (name for name in table.columns if header and name not in header):
                 raise OpenRCAError(
                     f"The description has tables[{number}].columns.{column}, but the first line "

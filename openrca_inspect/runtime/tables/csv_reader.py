@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from openrca_inspect.runtime.errors import OpenRCAError
-from openrca_inspect.runtime.tables.csv_blocks import read_blocks, read_header
+from openrca_inspect.runtime.tables.csv_blocks import Read, read_blocks, read_header
+from openrca_inspect.runtime.tables.csv_header import Header
 from openrca_inspect.runtime.tables.instants import to_microseconds
 
 _EXAMPLES = 3
@@ -18,11 +19,12 @@ _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
 
 
 class CsvReader:
-    """One pass over one file."""
+    """One pass over one file. Without a `header`, that is its first row, split at commas."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, header: Header | None = None) -> None:
         self.path = path
-        self.names = read_header(path)
+        self._header = header or read_header(path)
+        self.names = self._header.names
         self._defects: dict[str, tuple[int, list[str]]] = {}
 
     @property
@@ -43,23 +45,33 @@ class CsvReader:
 
     def texts(self, columns: Iterable[str]) -> Iterator[pa.RecordBatch]:
         """The columns as they are written, in the file's order of rows."""
+        try:
+            with self.path.open("rb") as file:
+                file.seek(self._header.end)
+                yield from self.texts_from(file.read, columns)
+        except OSError as error:
+            raise OpenRCAError(f"Cannot read {self.path}: {error.strerror}.") from None
+
+    def texts_from(self, read: Read, columns: Iterable[str]) -> Iterator[pa.RecordBatch]:
+        """The same for a file that the caller unpacks or decodes, and has read the header of."""
         wanted = [*dict.fromkeys(columns)]
         self.require(wanted)
-        parsing = pyarrow.csv.ParseOptions(newlines_in_values=True, invalid_row_handler=self._skip)
+        parsing = pyarrow.csv.ParseOptions(
+            delimiter=self._header.separator,
+            newlines_in_values=True,
+            invalid_row_handler=self._skip,
+        )
         as_text = pyarrow.csv.ConvertOptions(
             check_utf8=False,
             include_columns=wanted,
             column_types=dict.fromkeys(wanted, pa.string()),
         )
-        try:
-            for block in read_blocks(self.path, self._note_unclosed):
-                whole = pyarrow.csv.ReadOptions(
-                    use_threads=False, block_size=len(block) + 1, column_names=self.names
-                )
-                table = pyarrow.csv.read_csv(pa.BufferReader(block), whole, parsing, as_text)
-                yield from filter(len, table.to_batches())
-        except OSError as error:
-            raise OpenRCAError(f"Cannot read {self.path}: {error.strerror}.") from None
+        for block in read_blocks(self.path, self._header, read, self._note_unclosed):
+            whole = pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=len(block) + 1, column_names=self.names
+            )
+            table = pyarrow.csv.read_csv(pa.BufferReader(block), whole, parsing, as_text)
+            yield from filter(len, table.to_batches())
 
     def microseconds(self, text: pa.Array) -> pa.Array:
         """Unix times of any unit, with null for whatever is no time."""

@@ -1,13 +1,14 @@
-"""A CSV file as people save it, made plain enough for the telemetry reader."""
+"""A CSV file as people save it: its header, its batches of rows and its times."""
 
-import csv
 import io
 import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import reduce
-from itertools import chain, islice
+from itertools import chain
+from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -22,14 +23,11 @@ from openrca_inspect.incidents.importing.numbers import GAPS, decimal_mark, is_n
 from openrca_inspect.incidents.importing.options import NotTelemetry, Unreadable
 from openrca_inspect.incidents.importing.times import Clock
 from openrca_inspect.runtime.errors import OpenRCAError
-from openrca_inspect.runtime.tables.csv_blocks import BLOCK_BYTES
-from openrca_inspect.runtime.tables.csv_header import SEPARATORS
+from openrca_inspect.runtime.tables.csv_header import Header, possible_headers, read_head
 from openrca_inspect.runtime.tables.csv_reader import CsvReader
 
 MOST_COLUMNS = 10_000
-_HEAD_LINES, _SAMPLED = 50, 200
-# Stands for a comma while the file's own separator is written as one.
-_COMMA = "\x1f"
+_SAMPLED = 200
 _CLOCK_ALONE = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[aApP][mM])?")
 _STARTS_WITH_TIME = re.compile(r".{0,30}\d:\d\d|\d{9}|\d{1,4}[-/.]\d\d?[-/.]\d\d")
 _JSON = re.compile(r'[\s\[]*\{\s*"')
@@ -52,33 +50,19 @@ class Sheet:
         encoding = json.detect_encoding(file.read(4))
         file.seek(0)
         text = io.TextIOWrapper(file, encoding)
-        head = list(islice(iter(lambda: text.readline(BLOCK_BYTES), ""), _HEAD_LINES))
-        if _JSON.match("".join(head)):
-            raise Unreadable(f"It is JSON in {encoding.upper()}. Save it as UTF-8.")
-        if _JSON_BELOW.match("".join(head[:5])):
-            raise NotTelemetry("It has text above its JSON. Remove that, if it is an export.")
-        if _PREFIXED_JSON.search("".join(head)):
-            raise NotTelemetry(
-                "It has a name before each line of JSON. Save each service's log as a file, with "
-                "`docker compose logs --no-log-prefix SERVICE`."
-            )
-        if any(line.startswith("# TYPE ") for line in head[:2]):
-            raise NotTelemetry(
-                "It is in Prometheus's text format. Export a range query's JSON, or give the "
-                "server as --prometheus."
-            )
-        above, self._separator, self.names = self._header(head)
+        head = read_head(text)
+        _refuse_other_formats(head, encoding)
+        header = self._header_with_time(head)
+        self.names = header.names
+        self._separator = header.separator
         if len(self.names) > MOST_COLUMNS:
             raise Unreadable(f"It has over {MOST_COLUMNS:,} columns. Export fewer series.")
-        plain, places = intake.staging.folder / "sheet.csv", [*map(str, range(len(self.names)))]
-        with plain.open("w", encoding="utf-8") as copy:
-            copy.write(",".join(places) + "\n" * (above + 1))
-            for part in chain(head[above + 1 :], iter(lambda: text.read(BLOCK_BYTES), "")):
-                if self._separator != ",":
-                    part = part.replace(",", _COMMA).replace(self._separator, ",")  # noqa: PLW2901
-                copy.write(part)
-        self._reader = CsvReader(plain)
-        self._rest = self._batches(places)
+        places = [str(place) for place in range(len(self.names))]
+        # The import puts the file's name before each message.
+        self._reader = CsvReader(Path("it"), replace(header, names=places))
+        text.seek(0)
+        text.read(header.end)
+        self._rest = self._batches(text)
         self._first = next(self._rest, None)
         if self._first is None:
             raise NotTelemetry(" ".join(["It has no rows.", *self._reader.defects]))
@@ -89,7 +73,7 @@ class Sheet:
     def __iter__(self) -> Iterator[Batch]:
         yield from map(self._without_headers, chain([self._first or []], self._rest))
         for defect in self._reader.defects:
-            self.intake.note(f"{defect.replace(repr(_COMMA)[1:-1], ',')}.")
+            self.intake.note(f"{defect}.")
 
     def find(self, role: str) -> int | None:
         found = with_role(role, self.names, self.intake.options.columns.get(role))
@@ -140,32 +124,25 @@ class Sheet:
         if names := [self.names[at] or "(no name)" for at in rest if self.samples[at]]:
             self.intake.note(f"Columns left out: {', '.join(names)[:300]}.")
 
-    def _header(self, head: list[str]) -> tuple[int, str, list[str]]:
-        """The first line that names a time and is as wide as most, or else just that wide."""
-        found = []
-        for number, line in enumerate(head):
-            for separator in SEPARATORS if "\0" not in line else "":
-                try:
-                    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-                except csv.Error:
-                    continue
-                names = [cell.strip() for cell in cells]
-                if (width := sum(map(bool, names))) > 1:
-                    times = with_role("time", names, self.intake.options.columns.get("time"))
-                    found.append((bool(times), width, -number, separator, names))
-        if not found:
+    def _header_with_time(self, head: str) -> Header:
+        """The first row that names a time and is as wide as most, or else just that wide."""
+        rows = [row for row in possible_headers(head) if _can_be_header(row)]
+        if not rows:
             raise NotTelemetry(_NO_TIME)
-        named = [line for line in found if line[0]]
-        usual = Counter(len(line[4]) for line in found).most_common(1)[0][0]
-        fitting = [line for line in named or found if len(line[4]) >= usual] or named
-        _, _, number, separator, names = max(fitting, key=lambda line: (line[2], line[1]))
-        refuse_answers(names)
-        if not named and _STARTS_WITH_TIME.match(names[0]):
+        chosen_time = self.intake.options.columns.get("time")
+        with_time = [row for row in rows if with_role("time", row.names, chosen_time)]
+        usual_width = Counter(len(row.names) for row in rows).most_common(1)[0][0]
+        fitting = [row for row in with_time or rows if len(row.names) >= usual_width] or with_time
+        # A row comes once for each separator that splits it, and the finest split counts.
+        same_row = [row for row in fitting if row.first_line == fitting[0].first_line]
+        header = max(same_row, key=_filled_names)
+        refuse_answers(header.names)
+        if not with_time and _STARTS_WITH_TIME.match(header.names[0]):
             raise NotTelemetry(
                 "It has no header. If it is a table, add a line that names its columns. Logs are "
                 "read as JSON or CSV, and not as plain text."
             )
-        return -number, separator, names
+        return header
 
     def _refuse_second_header(self, row: Batch) -> None:
         """As pandas writes for columns of two levels."""
@@ -177,15 +154,18 @@ class Sheet:
                 "--split _."
             )
 
-    def _batches(self, places: list[str]) -> Iterator[Batch]:
+    def _batches(self, text: IO[str]) -> Iterator[Batch]:
+        def read(size: int) -> bytes:
+            return text.read(size).encode()
+
         try:
-            for block in self._reader.texts(places):
-                batch = [self._restored(cells) for cells in block.columns]
+            for block in self._reader.texts_from(read, self._reader.names):
+                batch = [pc.utf8_trim_whitespace(cells) for cells in block.columns]
                 is_filled = reduce(pc.or_, (pc.not_equal(cells, "") for cells in batch))
                 if is_filled.true_count:
                     yield [cells.filter(is_filled) for cells in batch]
         except OpenRCAError as error:
-            raise Unreadable(error.message.replace(str(self._reader.path), "it")) from None
+            raise Unreadable(error.message) from None
 
     def _without_headers(self, batch: Batch) -> Batch:
         """Files that were joined repeat their header. Another header starts another table."""
@@ -200,12 +180,6 @@ class Sheet:
                 )
         self.intake.skip("repeats of the header", is_header.true_count)
         return [cells.filter(pc.invert(is_header)) for cells in batch]
-
-    def _restored(self, cells: pa.Array) -> pa.Array:
-        if self._separator != ",":
-            cells = pc.replace_substring(cells, ",", self._separator)
-            cells = pc.replace_substring(cells, _COMMA, ",")
-        return pc.utf8_trim_whitespace(cells)
 
     def _holds_unix_times(self, column: int) -> bool:
         is_date_alone = any(len(cell) == len("YYYYMMDD") for cell in self.samples[column][:1])
@@ -241,6 +215,32 @@ class Sheet:
                 "time=NAME."
             )
         raise doubt or NotTelemetry(_NO_TIME)
+
+
+def _refuse_other_formats(head: str, encoding: str) -> None:
+    first_lines = [f"{line}\n" for line in head.split("\n")[:5]]
+    if _JSON.match(head):
+        raise Unreadable(f"It is JSON in {encoding.upper()}. Save it as UTF-8.")
+    if _JSON_BELOW.match("".join(first_lines)):
+        raise NotTelemetry("It has text above its JSON. Remove that, if it is an export.")
+    if _PREFIXED_JSON.search(head):
+        raise NotTelemetry(
+            "It has a name before each line of JSON. Save each service's log as a file, with "
+            "`docker compose logs --no-log-prefix SERVICE`."
+        )
+    if any(line.startswith("# TYPE ") for line in first_lines[:2]):
+        raise NotTelemetry(
+            "It is in Prometheus's text format. Export a range query's JSON, or give the "
+            "server as --prometheus."
+        )
+
+
+def _can_be_header(row: Header) -> bool:
+    return _filled_names(row) > 1 and "\0" not in "".join(row.names)
+
+
+def _filled_names(row: Header) -> int:
+    return sum(map(bool, row.names))
 
 
 def labels_in(text: str) -> dict[str, str]:
