@@ -1,9 +1,11 @@
 """One incident of a user's own, in a folder that is named after its answer."""
 
+import shutil
 import tomllib
 from pathlib import Path
 
 import pytest
+import tomlkit
 
 from openrca_inspect import custom, detector
 from openrca_inspect.data.source import DATASET, REVISION, open_source
@@ -26,10 +28,10 @@ def metrics():
     return "\n".join(rows) + "\n"
 
 
-def draft():
+def draft(record=RECORD):
     (DAY / "metric").mkdir(parents=True)
     (DAY / "metric/kpis.csv").write_text(metrics(), encoding="utf-8")
-    (FOLDER / "record.csv").write_text(RECORD, encoding="utf-8")
+    (FOLDER / "record.csv").write_text(record, encoding="utf-8")
     return openrca("queries", FOLDER, "--draft", "--timezone", "UTC").output
 
 
@@ -44,6 +46,15 @@ def edit_description(old, new):
     path = FOLDER / "system.toml"
     assert old in path.read_text("utf-8")
     path.write_text(path.read_text("utf-8").replace(old, new, 1), encoding="utf-8")
+
+
+def keep_only_reasons(*names):
+    path = FOLDER / "system.toml"
+    document = tomlkit.parse(path.read_text("utf-8"))
+    for place, reason in reversed(list(enumerate(document["reasons"]))):
+        if reason["name"] not in names:
+            del document["reasons"][place]
+    path.write_text(tomlkit.dumps(document), encoding="utf-8")
 
 
 def asked(*words):
@@ -132,7 +143,10 @@ def test_an_older_draft_that_is_named_after_the_answer_is_pointed_out(caplog):
 
 
 def test_the_only_reason_is_not_asked_until_there_are_others():
-    assert "the reason is not asked" in draft()
+    draft()
+    assert len(asked("--all")) == 7
+    keep_only_reasons("slow responses")
+    assert "the reason is not asked" in openrca("queries", FOLDER, "--force").output
     without_reason = {"task_1", "task_3", "task_5"}
     assert {asked("--seed", seed)[0] for seed in range(12)} == without_reason
     assert set(asked("--all")) == without_reason
@@ -149,22 +163,43 @@ def test_candidates_that_are_all_one_half_hour_s_answers_are_not_asked():
     draft()
     more = "pay,crash,2024-11-02 14:20:00\nweb,crash,2024-11-02 14:25:00\n"
     (FOLDER / "record.csv").write_text(RECORD + more, encoding="utf-8")
-    assert asked("--draft", "--timezone=UTC") == ["task_1"] * 3
+    asked("--draft", "--timezone=UTC")
+    keep_only_reasons("slow responses", "crash")
+    assert asked() == ["task_1"] * 3
 
 
 def test_a_question_that_the_user_chose_is_asked_with_a_warning(caplog):
     draft()
+    keep_only_reasons("slow responses")
     Path("tasks.csv").write_text("task_index\ntask_2\n", encoding="utf-8")
     assert asked("--tasks-from", "tasks.csv") == ["task_2"]
     assert len(custom(data_dir=str(FOLDER), sandbox="local").dataset) == 1
     assert "ask for what the candidates give away" in caplog.text
 
 
-def test_an_imported_reason_does_not_stand_out_by_its_place():
-    imported(RECORD.replace("slow responses", "bad deploy"))
-    reasons = tomllib.loads((FOLDER / "system.toml").read_text("utf-8"))["reasons"]
-    assert [reason["name"] for reason in reasons][:3] == [
-        "application errors",
-        "bad deploy",
-        "connections exhausted",
-    ]
+@pytest.mark.parametrize(
+    ("recorded", "left_out"),
+    [
+        ("slow responses", set()),
+        ("certificate expired", set()),
+        ("High CPU Usage", {"high CPU usage"}),
+        ("memory leak", {"high memory usage"}),
+        ("disk read stress", {"high disk I/O"}),
+    ],
+)
+def test_both_drafts_hide_a_recorded_reason_among_the_same_others(recorded, left_out):
+    def reasons_of(make, reason):
+        make(RECORD.replace("slow responses", reason))
+        assert len(asked("--all")) == 7
+        description = tomllib.loads((FOLDER / "system.toml").read_text("utf-8"))
+        shutil.rmtree(FOLDER)
+        for offered in description["reasons"]:
+            assert offered.pop("levels") == list(description["components"])
+        return description["reasons"]
+
+    common = {reason["name"] for reason in reasons_of(draft, "disk full")}
+    reasons = reasons_of(draft, recorded)
+    assert reasons == reasons_of(imported, recorded)
+    names = [reason["name"] for reason in reasons]
+    assert names == sorted(common - left_out | {recorded}, key=str.casefold)
+    assert len(names) >= 10

@@ -64,11 +64,7 @@ def recorded_candidates(path: Path) -> Candidates:
     components = {}
     for row in rows:
         components[row["component"]] = row.cells.get("level", "").casefold() or "component"
-    levels_of: dict[str, set[str]] = {}
-    for row in rows:
-        levels_of.setdefault(row["reason"], set()).add(components[row["component"]])
-    reasons = {reason: sorted(levels) for reason, levels in levels_of.items()}
-    return Candidates(components, reasons)
+    return Candidates(components, frozenset(row["reason"] for row in rows))
 
 
 @lru_cache(maxsize=16)

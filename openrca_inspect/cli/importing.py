@@ -74,7 +74,6 @@ def import_(
     from openrca_inspect.incidents.importing.options import Options
     from openrca_inspect.incidents.importing.run import import_exports
     from openrca_inspect.incidents.importing.summary import summary
-    from openrca_inspect.systems.candidates import Candidates
     from openrca_inspect.systems.folders import RECORD_FILE
 
     server = None
@@ -87,11 +86,11 @@ def import_(
     if not all("=" in column for column in columns):
         raise OpenRCAError("--column takes a role and a name, such as --column time=when.")
     options = Options(columns=dict(column.split("=", 1) for column in columns), **flags)
-    candidates = Candidates()
+    reasons: frozenset[str] = frozenset()
     # There may be no record yet. Whatever needs one says what is wrong with it.
     with suppress(OpenRCAError):
-        candidates = recorded_candidates(folder.expanduser() / RECORD_FILE)
-    imported = import_exports(folder.expanduser(), files, options, server, candidates)
+        reasons = recorded_candidates(folder.expanduser() / RECORD_FILE).reasons
+    imported = import_exports(folder.expanduser(), files, options, server, reasons)
     text = summary(imported, folder)
     click.echo(text.encode(sys.stdout.encoding or "utf-8", "replace"))
     if not imported.window:

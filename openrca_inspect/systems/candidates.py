@@ -1,11 +1,10 @@
 """Names that a description must offer, without which of them failed when."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Candidates:
-    components: dict[str, str] = field(default_factory=dict)
+    components: dict[str, str]
     """Each with its level."""
-    reasons: dict[str, list[str]] = field(default_factory=dict)
-    """Each with the levels that it applies to."""
+    reasons: frozenset[str]

@@ -9,6 +9,8 @@ from openrca_inspect.runtime.errors import suggestion, unknown_choice
 from openrca_inspect.systems.description import Description, System, Table, name_problem
 from openrca_inspect.systems.folders import DAY, RECORD_FILE, system_folder
 
+# JSON escapes these characters, and the official reading does not undo that.
+UNMATCHABLE = re.compile(r'["\\\x00-\x1f]')
 # These become paths on the host, in containers and in pods.
 PATH = re.compile(r"(?=.{,200}$)\w[\w .-]*(/\w[\w .-]*)*")
 
@@ -57,8 +59,7 @@ def _in_names(description: Description) -> Iterator[tuple[str, str]]:
         if problem := name_problem(name):
             yield key, f"It {problem}"
     for key, name in candidates:
-        # JSON escapes these characters, and the official reading does not undo that.
-        if re.search(r'["\\\x00-\x1f]', name):
+        if UNMATCHABLE.search(name):
             yield key, f"No answer can match {name[:60]!r}. Leave out quotes and backslashes."
 
 

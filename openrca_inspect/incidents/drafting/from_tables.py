@@ -1,14 +1,14 @@
-"""Drafting a system.toml from the tables that a folder holds."""
+"""What a folder's own tables say of their system: its components, columns and units."""
 
-import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from openrca_inspect.incidents.drafting.draft import Outline, draft_text
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.files import write_output
 from openrca_inspect.runtime.tables.csv_reader import CsvReader
@@ -16,11 +16,6 @@ from openrca_inspect.systems.candidates import Candidates
 from openrca_inspect.systems.description import DAY_FORMAT, UNITS_PER_SECOND, name_problem
 from openrca_inspect.systems.folders import SYSTEM_FILE, days_in
 
-NEUTRAL_DEPLOYMENT = """
-# The model sees `folder` in its paths. It does not see `name`, which may tell what happened.
-[[deployments]]
-folder = "system"
-""".rstrip()
 _SAMPLE_ROWS = 10_000
 # A day's file may hold rows of its neighbours, and the day is in an unknown zone.
 _SLACK_SECONDS = 3 * 86400
@@ -60,7 +55,8 @@ def write_draft(folder: Path, candidates: Candidates, timezone: str, force: bool
         raise OpenRCAError(
             f"{path} exists. Pass --force to replace it, or leave out --draft to keep it."
         )
-    text = draft_description(folder.resolve(), candidates, timezone)
+    outline = _outline(folder.resolve(), candidates.components)
+    text = draft_text(folder.resolve().name, timezone, outline, candidates.reasons)
     try:
         write_output(path, text)
     except OSError as error:
@@ -68,8 +64,8 @@ def write_draft(folder: Path, candidates: Candidates, timezone: str, force: bool
     return path
 
 
-def draft_description(folder: Path, candidates: Candidates, timezone: str) -> str:
-    """The text of a system.toml that works as it is, with comments on what to improve."""
+def _outline(folder: Path, required: dict[str, str]) -> Outline:
+    """`required` gives the level of each component that must be among the candidates."""
     files: dict[str, dict[str, Path]] = {}
     for day in days_in(folder):
         for path in sorted((folder / "telemetry" / day).rglob("[!.]*.csv")):
@@ -77,51 +73,25 @@ def draft_description(folder: Path, candidates: Candidates, timezone: str) -> st
             files.setdefault(name, {})[day] = path
     if not files:
         raise OpenRCAError(f"{folder} has no telemetry/YYYY_MM_DD/metric/*.csv to draft from.")
-    failed = set(candidates.components)
-    drafted = [_table(name, by_day, failed) for name, by_day in files.items()]
-    tables, seen = [table for table, _ in drafted], {n for _, names in drafted for n in names}
-    return "\n".join(_lines(folder.name, timezone, candidates, seen, tables)) + "\n"
+    tables = []
+    seen: set[str] = set()
+    for name, by_day in files.items():
+        table, components = _table(name, by_day, set(required))
+        tables.append(table)
+        seen |= components
+    return Outline(_components(required, seen), tables)
 
 
 def _component_column(
-    sample: pd.DataFrame, paths: list[Path], failed: set[str]
+    sample: pd.DataFrame, paths: list[Path], required: set[str]
 ) -> tuple[str | None, set[str]]:
-    """The column that names most of what failed, such as services and not pods, and its names."""
+    """The column that names most of the required, such as services and not pods, and its names."""
     by_folded = {str(column).casefold(): str(column) for column in sample.columns}
     usual = [by_folded[name] for name in _NAMES["component"] if name in by_folded]
-    others = [str(column) for column in sample.columns if sample[column].isin(failed).any()]
+    others = [str(column) for column in sample.columns if sample[column].isin(required).any()]
     names = {column: _distinct(paths, column) for column in dict.fromkeys(usual + others)}
-    best = max(names, key=lambda column: len(names[column] & failed), default=None)
+    best = max(names, key=lambda column: len(names[column] & required), default=None)
     return best, names[best] if best else set()
-
-
-def _lines(
-    name: str, timezone: str, candidates: Candidates, seen: set[str], tables: list[dict[str, Any]]
-) -> Iterator[str]:
-    yield "# A draft. The model reads `about`, `folder`, the candidates and the tables."
-    yield from toml_pairs({"name": name, "about": "a software system", "timezone": timezone})
-    yield NEUTRAL_DEPLOYMENT
-    yield "\n# The candidates, by level: those of record.csv, and any found in the metrics."
-    yield "[components]"
-    yield from toml_pairs(_components(candidates.components, seen))
-    yield "\n# These are only the reasons in record.csv. Add others that could have happened, and"
-    yield "# write the questions again: none asks for a reason that this list gives away."
-    yield "# For the detector, list in `rises` the KPIs that each drives up."
-    for reason, levels in sorted(candidates.reasons.items()):
-        yield "[[reasons]]"
-        yield from toml_pairs({"name": reason, "levels": levels, "rises": []})
-        yield ""
-    yield "# Say what each table and column holds. Check the units: `duration_unit` is a guess."
-    yield from toml_tables(tables)
-
-
-def toml_tables(tables: Iterable[dict[str, Any]]) -> Iterator[str]:
-    for table in tables:
-        yield "[[tables]]"
-        yield from toml_pairs({key: value for key, value in table.items() if key != "columns"})
-        yield "[tables.columns]"
-        yield from toml_pairs(table["columns"])
-        yield ""
 
 
 def duration_unit_in(column: str) -> str | None:
@@ -144,7 +114,9 @@ def _shape(name: str) -> str:
     return re.sub(r"\d+", "0", name)
 
 
-def _table(name: str, by_day: dict[str, Path], failed: set[str]) -> tuple[dict[str, Any], set[str]]:
+def _table(
+    name: str, by_day: dict[str, Path], required: set[str]
+) -> tuple[dict[str, Any], set[str]]:
     """Its description and, if it holds metrics in rows or in columns, their components."""
     samples = {day: sample for day, path in by_day.items() if len(sample := _sample(path))}
     if not samples:
@@ -169,7 +141,7 @@ def _table(name: str, by_day: dict[str, Path], failed: set[str]) -> tuple[dict[s
         if column != time_column and not _ID.search(column) and _holds_numbers(sample[column])
     ]
     others = {day: other for day, other in units.items() if other not in {unit, None}}
-    component, names = _component_column(sample, [by_day[day] for day in samples], failed)
+    component, names = _component_column(sample, [by_day[day] for day in samples], required)
     section = _section(list(sample.columns), numbers, component)
     if spans := section.get("spans"):
         spans["duration_unit"] = _duration_unit(sample[spans["duration"]])
@@ -237,17 +209,3 @@ def _distinct(paths: Iterable[Path], column: str) -> set[str]:
     batches = (batch for reader in readers for batch in reader.texts([column]))
     names = {name for batch in batches for name in batch[column].unique().tolist()}
     return {name for name in names if not name_problem(name)}
-
-
-def toml_pairs(values: dict[str, Any]) -> Iterable[str]:
-    return (
-        f"{key if re.fullmatch(r'[A-Za-z0-9_-]+', key) else _toml(key)} = {_toml(value)}"
-        for key, value in values.items()
-    )
-
-
-def _toml(value: object) -> str:
-    if isinstance(value, dict):
-        return f"{{ {', '.join(toml_pairs(value))} }}"
-    # JSON's strings and lists are TOML's too, apart from this one character.
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

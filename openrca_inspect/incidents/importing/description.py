@@ -1,35 +1,15 @@
 """An imported folder's system.toml: a draft at first, and then only what later imports add."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import tomlkit
 
-from openrca_inspect.incidents.drafting.from_tables import (
-    NEUTRAL_DEPLOYMENT,
-    toml_pairs,
-    toml_tables,
-)
+from openrca_inspect.incidents.drafting.draft import Outline, draft_text, toml_tables
 from openrca_inspect.incidents.importing.components import service_pattern
-from openrca_inspect.incidents.importing.labels import clean
 from openrca_inspect.incidents.importing.ledger import Ledger
 from openrca_inspect.incidents.importing.tables import TABLES
-from openrca_inspect.systems.candidates import Candidates
-
-# The engine knows from a reason's words in which KPIs it shows.
-_REASONS: dict[str, dict[str, Any]] = {
-    "high CPU usage": {},
-    "high memory usage": {},
-    "high disk I/O": {},
-    "disk full": {},
-    "slow responses": {"rises": ["(?i)(latency|duration)(?!.*:rate)"]},
-    "network delay": {"calls": "steady"},
-    "packet loss": {"calls": "erratic"},
-    "connections exhausted": {},
-    "crash or restart": {},
-    "application errors": {},
-}
 
 
 def draft(ledger: Ledger, tables: Collection[str]) -> dict[str, Any]:
@@ -54,27 +34,10 @@ def draft(ledger: Ledger, tables: Collection[str]) -> dict[str, Any]:
     }
 
 
-def first_text(name: str, zone: str, drafted: dict[str, Any], candidates: Candidates) -> str:
-    top = {"name": clean(name) or "system", "about": "a software system", "timezone": zone}
-    if drafted["service_pattern"]:
-        top["service_pattern"] = drafted["service_pattern"]
-    reasons = _REASONS | {
-        name: _REASONS.get(name, {}) for name in candidates.reasons if clean(name) == name
-    }
-    lines = [
-        "# A draft by `openrca import`, which keeps your edits when it runs again.",
-        *toml_pairs(top),
-        NEUTRAL_DEPLOYMENT,
-        "\n# The candidates, by level.\n[components]",
-        *toml_pairs(drafted["components"]),
-        *(["\n[runs_on]", *toml_pairs(drafted["runs_on"])] if drafted["runs_on"] else []),
-        "\n# Common reasons. Add your own, and each one that record.csv gives.",
-    ]
-    # Sorted, or a reason from record.csv would stand out as the last.
-    for reason in sorted(reasons, key=str.casefold):
-        pairs = {"name": reason, "levels": [*drafted["components"]], **reasons[reason]}
-        lines += ["[[reasons]]", *toml_pairs(pairs), ""]
-    return "\n".join([*lines, *toml_tables(TABLES[table] for table in drafted["tables"])])
+def first_text(name: str, zone: str, drafted: dict[str, Any], reasons: Iterable[str]) -> str:
+    tables = [TABLES[table] for table in drafted["tables"]]
+    outline = Outline(drafted["components"], tables, drafted["runs_on"], drafted["service_pattern"])
+    return draft_text(name, zone, outline, reasons)
 
 
 def updated_text(text: str, old: dict[str, Any], new: dict[str, Any]) -> str:

@@ -27,7 +27,6 @@ from openrca_inspect.incidents.importing.options import NotTelemetry, Options, U
 from openrca_inspect.incidents.importing.tables import TABLES
 from openrca_inspect.runtime.errors import OpenRCAError, unknown_choice
 from openrca_inspect.runtime.tables.instants import read_window
-from openrca_inspect.systems.candidates import Candidates
 from openrca_inspect.systems.checks import timezone_problem
 from openrca_inspect.systems.folders import SYSTEM_FILE, days_in
 from openrca_inspect.systems.own_system import read_own_systems
@@ -54,11 +53,11 @@ def import_exports(
     paths: Iterable[Path],
     options: Options,
     server: Server | None,
-    candidates: Candidates,
+    reasons: Iterable[str],
 ) -> Imported:
     """Add the files' telemetry to the folder, or raise an error and leave it as it was.
 
-    If the folder has no description yet, its draft offers the `candidates` too.
+    If the folder has no description yet, its draft offers the `reasons` too.
     """
     _check(folder, options)
     try:
@@ -69,7 +68,7 @@ def import_exports(
             ledger, zone = _ledger(folder, options), _zone(folder, options)
             with closing(Staging(change.scratch, options)) as staging:
                 _read(staging, _sources(find_files(paths, folder), server, options, zone))
-            return _merge(folder, change, staging, ledger, zone, candidates)
+            return _merge(folder, change, staging, ledger, zone, reasons)
     except (OSError, duckdb.IOException, duckdb.OutOfMemoryException) as error:
         cause = str(error).splitlines()[0]
         raise OpenRCAError(
@@ -153,7 +152,7 @@ def _merge(
     staging: Staging,
     ledger: Ledger,
     zone: ZoneInfo,
-    candidates: Candidates,
+    reasons: Iterable[str],
 ) -> Imported:
     scratch = staging.folder
     settings: dict[str, str | bool | int | float | list[str]] = {
@@ -186,7 +185,7 @@ def _merge(
     if merger.first > merger.last:
         return Imported(staging.accounts, [], {}, None)
     drafted = description.draft(ledger, tables)
-    text = _description(folder, zone, ledger, drafted, candidates)
+    text = _description(folder, zone, ledger, drafted, reasons)
     ledger.drafted, ledger.timezone = drafted, zone.key
     for name, content in ((LEDGER_FILE, msgspec.json.encode(ledger)), (SYSTEM_FILE, text.encode())):
         path = folder / name
@@ -200,9 +199,9 @@ def _merge(
 
 
 def _description(
-    folder: Path, zone: ZoneInfo, ledger: Ledger, drafted: dict[str, object], candidates: Candidates
+    folder: Path, zone: ZoneInfo, ledger: Ledger, drafted: dict[str, object], reasons: Iterable[str]
 ) -> str:
     if (path := folder / SYSTEM_FILE).exists():
         text = path.read_bytes().decode("utf-8-sig")
         return description.updated_text(text, ledger.drafted, drafted)
-    return description.first_text(folder.resolve().name, zone.key, drafted, candidates)
+    return description.first_text(folder.resolve().name, zone.key, drafted, reasons)
