@@ -248,7 +248,12 @@ def test_queries_warns_of_odd_labels_and_empty_windows(shop):
         ("system.toml", '"Shop"', "9" * 5000, "not valid TOML"),
         ("system.toml", "^cpu_percent$", "(" * 5000 + ")" * 5000, "not a regular expression"),
         ("system.toml", "^cpu_percent$", "a{99999999999}", "not a regular expression"),
-        ("record.csv", "14:10:00", "14:10:00 PDT", "row 0 .* is not a time in America/New_York"),
+        (
+            "record.csv",
+            "14:10:00",
+            "14:10:00 PDT",
+            "row 0 .* PDT is not what America/New_York calls",
+        ),
         ("record.csv", "memory leak", '"memory\nleak"', "row 1 .* has a line break"),
         ("system.toml", '"Shop"', "Shop", r"not valid TOML: .*line 1"),
         ("system.toml", "[components]", '[[deployments]]\nfolder = ".."\n[components]', "folder:"),
