@@ -7,7 +7,7 @@ from pydantic import Field
 
 from openrca_inspect.benchmark.criteria import Element
 
-ForcedBy = Literal["turns", "tokens", "cost", "time", "messages", "context"]
+ForcedBy = Literal["turns", "tokens", "cost", "time", "messages", "context", "empty_replies"]
 FORCED_BECAUSE: dict[ForcedBy, str] = {
     "turns": "Its turns ran out",
     "tokens": "Its token limit was near",
@@ -15,6 +15,7 @@ FORCED_BECAUSE: dict[ForcedBy, str] = {
     "time": "Its time limit was near",
     "messages": "Its message limit was near",
     "context": "Its context was full",
+    "empty_replies": "Its replies kept coming with no text and no tool call",
 }
 
 

@@ -10,9 +10,9 @@ from inspect_ai.model import ChatMessageTool, ChatMessageUser, GenerateConfig, g
 from inspect_ai.solver import solver
 
 from openrca_inspect import OpenRCAError, bank, coding_agent
-from openrca_inspect.agents.coding.requests import Requests
+from openrca_inspect.agents.coding.requests import MOST_CUT_OFF_IN_A_ROW, Requests
 from openrca_inspect.agents.prompting import read_prompt
-from openrca_inspect.agents.tool_loop import CUT_OFF_IN_A_ROW, GO_ON
+from openrca_inspect.agents.turn_policy import GO_ON
 from openrca_inspect.results.reading.transcripts import conduct_of
 from openrca_inspect.results.why.calls import error_of
 from openrca_inspect.sample_store import OpenRCA
@@ -158,7 +158,7 @@ def test_an_overflow_stops_the_program_and_is_scored(generated, model_server):
 @pytest.mark.parametrize(
     ("reply", "turns", "stop_reason"),
     [
-        (Said("The cause is", cut_off=True), CUT_OFF_IN_A_ROW, "max_tokens"),
+        (Said("The cause is", cut_off=True), MOST_CUT_OFF_IN_A_ROW, "max_tokens"),
         (FILTERED, 1, "content_filter"),
     ],
 )

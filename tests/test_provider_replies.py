@@ -7,7 +7,7 @@ from inspect_ai.model import get_model
 from inspect_ai.solver import generate
 
 from openrca_inspect import analyst
-from openrca_inspect.agents.tool_loop import GO_ON
+from openrca_inspect.agents.turn_policy import GO_ON
 from openrca_inspect.scoring.answers import write_answer
 from tests.agent_support import first_answer, first_sample
 from tests.model_server import Raw, refusal

@@ -16,6 +16,7 @@ from openrca_inspect.sample_store import FORCED_BECAUSE, ForcedBy, OpenRCA
 
 # Of a history that was too long. The first also leaves room for the answer itself.
 _SHARES_TRIED = (0.75, 0.5, 0.25, 0.0)
+_PROMPTS = {"turns": "out_of_turns", "empty_replies": "empty_replies"}
 
 
 def note_forced_answer(sample: OpenRCA, cause: ForcedBy) -> None:
@@ -28,9 +29,7 @@ def note_forced_answer(sample: OpenRCA, cause: ForcedBy) -> None:
 
 
 def request_for_answer(cause: ForcedBy) -> ChatMessageUser:
-    return ChatMessageUser(
-        content=read_prompt("out_of_turns" if cause == "turns" else "out_of_room")
-    )
+    return ChatMessageUser(content=read_prompt(_PROMPTS.get(cause, "out_of_room")))
 
 
 async def ask_for_answer(

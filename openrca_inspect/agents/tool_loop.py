@@ -1,7 +1,7 @@
 """Inspect's own loop over tools, with the task's turns and a last request for the answer."""
 
 from inspect_ai.agent import AgentState, AgentSubmit, react
-from inspect_ai.model import ChatMessage, ChatMessageTool, get_model
+from inspect_ai.model import ChatMessage, ChatMessageTool, ModelOutput, get_model
 from inspect_ai.tool import Tool
 from inspect_ai.util import store_as
 
@@ -13,24 +13,9 @@ from openrca_inspect.agents.forced_answer import (
     request_for_answer,
 )
 from openrca_inspect.agents.served.model import ServedModel, Warned, overflowed
-from openrca_inspect.agents.served.stalls import Stall, stall_in
 from openrca_inspect.agents.submission import checked_submit, objection_to
+from openrca_inspect.agents.turn_policy import next_move, why_answer_is_due
 from openrca_inspect.sample_store import ForcedBy, OpenRCA
-
-GO_ON: dict[Stall, str] = {
-    "empty_reply": "Your reply held no text and no tool call. Call a tool, or give your answer.",
-    "tool_call_as_text": (
-        "Your tool call arrived as plain text, so nothing was run. Make it again as a real tool "
-        "call, or give your answer."
-    ),
-    "malformed_tool_call": (
-        "Your tool call was malformed, so nothing was run. Make it again, with the name of a tool "
-        "and valid arguments, or give your answer."
-    ),
-    "commentary_only": "That was commentary, with no tool call. Call a tool, or give your answer.",
-}
-# Each costs a whole reply's tokens, and a model that runs into the limit tends to do so again.
-CUT_OFF_IN_A_ROW = 3
 
 
 async def run_tool_loop(
@@ -56,8 +41,8 @@ async def run_tool_loop(
     submit_tools = [checked_submit()] if submit else []
     # By the replies that are kept, so that notes and calls refused as too long cost no turn.
     earlier_turns = _turns(state.messages)
-    cut_off = 0
-    forced_by: ForcedBy | None = None if sample.max_turns else "turns"
+    replies: list[ModelOutput] = []
+    forced_by: ForcedBy | None = why_answer_is_due(replies, sample.max_turns)
 
     async def take_turn(state: AgentState, tools: list[Tool]) -> AgentState:
         state.output = await (compactor or served).reply(state.messages, tools)
@@ -65,34 +50,30 @@ async def run_tool_loop(
         allowance.note_reply(state.output)
         return state
 
+    def as_sent(messages: list[ChatMessage]) -> list[ChatMessage]:
+        return compactor.view(messages) if compactor else messages
+
     async def go_on(state: AgentState) -> bool | str:
-        nonlocal cut_off, forced_by
-        cut_off = cut_off + 1 if state.output.stop_reason == "max_tokens" else 0
-        if state.output.message.tool_calls:
-            request: bool | str = True
-        elif stall := stall_in(state.output):
-            request = cut_off < CUT_OFF_IN_A_ROW and GO_ON[stall]
-        elif submit and state.output.stop_reason != "content_filter":
-            request = objection_to(state.output.completion)
-        else:
-            request = False
-        if not request:
+        """As `react` wants it: False to stop, True to go on, or what to tell the model."""
+        nonlocal forced_by
+        replies.append(state.output)
+        turns_left = sample.max_turns - (_turns(state.messages) - earlier_turns)
+        move = next_move(replies, turns_left, objection_to if submit else None)
+        if move.is_answer:
             return False
-        if _turns(state.messages) - earlier_turns >= sample.max_turns:
-            forced_by = "turns"
-        else:
-            next_request = compactor.view(state.messages) if compactor else state.messages
-            forced_by = allowance.end_step(next_request, len(state.messages))
-        return False if forced_by else request
+        forced_by = move.forced_by
+        if not forced_by:
+            forced_by = allowance.end_step(as_sent(state.messages), len(state.messages))
+        if forced_by:
+            return False
+        return move.reminder or True
 
     if not forced_by:
+        submission: AgentSubmit | bool = False
+        if submit:
+            submission = AgentSubmit(tool=submit_tools[0], answer_only=True, keep_in_messages=True)
         agent = react(
-            prompt=None,
-            tools=tools,
-            model=take_turn,
-            submit=submit
-            and AgentSubmit(tool=submit_tools[0], answer_only=True, keep_in_messages=True),
-            on_continue=go_on,
+            prompt=None, tools=tools, model=take_turn, submit=submission, on_continue=go_on
         )
         with allowance.until_time_to_answer() as deadline:
             state = await agent(state)
@@ -112,7 +93,7 @@ async def run_tool_loop(
         if compactor and forced_by == "turns":
             state.output = await compactor.reply_in_words(state.messages, tools)
         else:
-            history = compactor.view(state.messages) if compactor else state.messages
+            history = as_sent(state.messages)
             is_too_long = forced_by == "context"
             state.output = await ask_for_answer(served, history, tools, allowance, is_too_long)
         state.messages.append(state.output.message)

@@ -5,14 +5,18 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from inspect_ai.model import ChatMessageAssistant, ChatMessageTool
+from inspect_ai.model import ChatMessageAssistant, ChatMessageTool, ModelOutput, StopReason
 from inspect_ai.tool import ToolCall, ToolDef
 from pydantic import BaseModel
 
 from openrca_inspect.runtime.errors import OpenRCAError
-from openrca_inspect.scoring.reasoning import split_reasoning
 
 Json = dict[str, Any]
+
+_STOP_REASONS: dict[str | None, StopReason] = {
+    "length": "max_tokens",
+    "content_filter": "content_filter",
+}
 
 
 def tool_schema(tool: ToolDef) -> Json:
@@ -21,20 +25,26 @@ def tool_schema(tool: ToolDef) -> Json:
     return {"type": "function", "function": function}
 
 
-def read_reply(message: Mapping[str, Any] | BaseModel) -> ChatMessageAssistant:
-    """Without its reasoning. Inspect's converter refuses the `openai` that Verifiers needs."""
+def read_reply(message: Mapping[str, Any] | BaseModel, finish_reason: str | None) -> ModelOutput:
+    """Inspect has a converter too, but it refuses the `openai` that Verifiers needs."""
     given: Any = message.model_dump() if isinstance(message, BaseModel) else message
     with suppress(AttributeError, KeyError, TypeError, ValueError):
         if given["role"] == "assistant":
-            calls = [_call(*numbered) for numbered in enumerate(given.get("tool_calls") or ())]
-            content = given.get("content") or ""
-            if not isinstance(content, str):
-                content = "\n".join(part["text"] for part in content if part["type"] == "text")
-            return ChatMessageAssistant(content=split_reasoning(content)[1], tool_calls=calls)
+            written_calls = given.get("tool_calls") or ()
+            calls = [_call(number, call) for number, call in enumerate(written_calls)]
+            reply = ChatMessageAssistant(content=_text(given), tool_calls=calls)
+            return ModelOutput.from_message(reply, _STOP_REASONS.get(finish_reason, "stop"))
     raise OpenRCAError(
         'step takes the model\'s message, as {"role": "assistant", "content": ..., '
         f'"tool_calls": [...]}} or a completion\'s choices[0].message, not {given!r:.200}.'
     )
+
+
+def _text(message: Json) -> str:
+    content = message.get("content") or message.get("refusal") or ""
+    if isinstance(content, str):
+        return content
+    return "\n".join(part["text"] for part in content if part["type"] == "text")
 
 
 def _call(number: int, given: Json) -> ToolCall:
@@ -59,13 +69,22 @@ def figures_of(result: ChatMessageTool) -> list[str]:
     return [part.image for part in result.content_list if part.type == "image"]
 
 
+def user_message(text: str) -> Json:
+    return {"role": "user", "content": text}
+
+
+def tool_message(call_id: str | None, text: str) -> Json:
+    return {"role": "tool", "tool_call_id": call_id, "content": text}
+
+
 def result_messages(results: list[ChatMessageTool]) -> list[Json]:
-    messages: list[Json] = [
-        {"role": "tool", "tool_call_id": result.tool_call_id, "content": text_of(result)}
-        for result in results
-    ]
+    messages = []
+    urls = []
+    for result in results:
+        messages.append(tool_message(result.tool_call_id, text_of(result)))
+        urls += figures_of(result)
     # A tool's message cannot hold an image, so figures follow the results as the user's.
-    if urls := [url for result in results for url in figures_of(result)]:
+    if urls:
         images = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
         messages.append({"role": "user", "content": images})
     return messages

@@ -10,23 +10,26 @@ from inspect_ai.model import ChatMessageAssistant, ChatMessageTool, ModelOutput,
 from inspect_ai.tool import ToolCall, ToolDef
 from pydantic import BaseModel
 
-from openrca_inspect.agents.prompting import read_prompt
-from openrca_inspect.agents.served.stalls import stall_in
-from openrca_inspect.agents.tool_loop import GO_ON
+from openrca_inspect.agents.forced_answer import request_for_answer
+from openrca_inspect.agents.served.reasoning import ReasoningReader
+from openrca_inspect.agents.turn_policy import next_move, should_ask_again, why_answer_is_due
 from openrca_inspect.backends.calls import EPISODE, Link
 from openrca_inspect.backends.interface import SandboxFault
 from openrca_inspect.backends.tools import telemetry_tools
 from openrca_inspect.benchmark.cases import Case
 from openrca_inspect.runtime.errors import OpenRCAError
+from openrca_inspect.sample_store import ForcedBy
 from openrca_inspect.scoring.grading import Grade, grade
 from openrca_inspect.scoring.reasoning import split_reasoning
 from openrca_inspect.training import chat
 from openrca_inspect.training.chat import Json
 
+_NOT_RUN = "[The call was not run, as the answer is due.]"
+
 
 @cache
 def tool_definitions() -> list[ToolDef]:
-    return list(map(ToolDef, telemetry_tools()))
+    return [ToolDef(tool) for tool in telemetry_tools()]
 
 
 def grade_reply(case: Case, reply: str | None) -> Grade:
@@ -44,7 +47,7 @@ class Episode:
         tools: The tools' schemas, in that format.
         figures: What the latest call or step drew with the toolkit, as PNG data URLs.
         answer: The text of the message that ended the episode in `step`, else None.
-        out_of_turns: Whether `step` has asked for the answer. Turn the tools off for that reply.
+        out_of_turns: Whether `step` has asked for the answer. Turn the tools off from then on.
     """
 
     def __init__(
@@ -52,16 +55,23 @@ class Episode:
     ) -> None:
         self.case_id = case.id
         self.messages = opening
-        self.tools = list(map(chat.tool_schema, tool_definitions()))
+        self.tools = [chat.tool_schema(tool) for tool in tool_definitions()]
         self.figures: list[str] = []
         self.answer: str | None = None
-        self.out_of_turns = not link.sample.max_turns
-        self._case, self._link = case, link
+        self.out_of_turns = False
+        self._case = case
+        self._link = link
         self._start: Callable[[], Awaitable[object]] | None = start
-        self._turns = 0
+        self._reasoning = ReasoningReader()
+        self._replies: list[ModelOutput] = []
+        self._forced_by: ForcedBy = "turns"
+        self._times_asked = 0
         self._one_at_a_time = asyncio.Lock()
         self._fault: Exception | None = None
         self._is_over = False
+        if why_answer_is_due(self._replies, link.sample.max_turns):
+            # The opening already ends with the request.
+            self._ask_for_answer()
 
     @property
     def done(self) -> bool:
@@ -85,25 +95,26 @@ class Episode:
         (result,) = await self._execute(ChatMessageAssistant(content="", tool_calls=calls))
         return chat.text_of(result)
 
-    async def step(self, message: Mapping[str, Any] | BaseModel) -> list[Json]:
+    async def step(
+        self, message: Mapping[str, Any] | BaseModel, finish_reason: str | None = None
+    ) -> list[Json]:
         """Take the model's message as the default agent does, and give the messages that follow.
 
-        Those are its calls' results, a reminder after an empty or garbled reply and, after
-        `max_turns` turns, the request for the answer. There are none after the answer.
+        Those are its calls' results, a reminder after an empty or garbled reply, and the request
+        for the answer when that is due. There are none after the answer.
+
+        Args:
+            message: The model's, in OpenAI's chat format.
+            finish_reason: That of the completion's choice. Only it shows that a filter stopped
+                the reply, or that text with no tags is reasoning that was cut off.
         """
         if self.done:
             raise OpenRCAError("This episode has its answer. Stop at `episode.done`.")
-        reply = chat.read_reply(message)
-        stall = stall_in(ModelOutput.from_message(reply))
-        if self.out_of_turns or not (reply.tool_calls or stall):
-            self.answer = reply.text
-            return []
-        following = chat.result_messages(await self._execute(reply)) if reply.tool_calls else []
-        self._turns += 1
-        self.out_of_turns = self._turns >= self._link.sample.max_turns
-        if request := read_prompt("out_of_turns") if self.out_of_turns else stall and GO_ON[stall]:
-            following.append({"role": "user", "content": request})
-        return following
+        reply = chat.read_reply(message, finish_reason)
+        self._reasoning.set_apart(reply)
+        if self._times_asked:
+            return self._take_forced_reply(reply)
+        return await self._take_turn(reply)
 
     def grade(self, answer: str | None) -> Grade:
         """The official grade, whose `score` is the reward. It also works after the block.
@@ -117,6 +128,35 @@ class Episode:
     def end(self) -> None:
         """Refuse further calls. Leaving the block does this."""
         self._is_over = True
+
+    async def _take_turn(self, reply: ModelOutput) -> list[Json]:
+        following = []
+        if reply.message.tool_calls:
+            following = chat.result_messages(await self._execute(reply.message))
+        self._replies.append(reply)
+        move = next_move(self._replies, self._link.sample.max_turns - len(self._replies))
+        if move.is_answer:
+            self.answer = reply.completion
+        elif move.forced_by:
+            self._forced_by = move.forced_by
+            following.append(self._ask_for_answer())
+        elif move.reminder:
+            following.append(chat.user_message(move.reminder))
+        return following
+
+    def _take_forced_reply(self, reply: ModelOutput) -> list[Json]:
+        if not should_ask_again(reply, self._times_asked):
+            self.answer = reply.completion
+            return []
+        # A trainer's history can only grow, and servers refuse a call that has no result.
+        calls = reply.message.tool_calls or []
+        results = [chat.tool_message(call.id, _NOT_RUN) for call in calls]
+        return [*results, self._ask_for_answer()]
+
+    def _ask_for_answer(self) -> Json:
+        self.out_of_turns = True
+        self._times_asked += 1
+        return chat.user_message(request_for_answer(self._forced_by).text)
 
     async def _execute(self, message: ChatMessageAssistant) -> list[ChatMessageTool]:
         async with self._one_at_a_time:

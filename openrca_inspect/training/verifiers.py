@@ -100,7 +100,8 @@ class OpenRCAHarness(vf.Harness[vf.HarnessConfig]):
         mcp_urls: dict[str, str],
         data: OpenRCAData,
     ) -> vf.ProgramResult:
-        if (taskset := _TASKSET.get(None)) is None:
+        taskset = _TASKSET.get(None)
+        if taskset is None:
             raise OpenRCAError(f"{TASKSET_ID} runs only in its own environment. Drop --env.id.")
         async with (
             taskset.environment.episode(data.id) as episode,
@@ -133,8 +134,9 @@ async def _converse(episode: Episode, client: AsyncOpenAI, model: str) -> None:
             if refusal and refusal.is_of_the_request and is_overflow(refusal.said):
                 return
             raise
-        reply = completion.choices[0].message
-        messages += [reply.to_dict(), *await episode.step(reply)]
+        choice = completion.choices[0]
+        following = await episode.step(choice.message, choice.finish_reason)
+        messages += [choice.message.to_dict(), *following]
 
 
 class OpenRCAEnvConfig(vf.EnvConfig):

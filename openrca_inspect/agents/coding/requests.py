@@ -18,11 +18,13 @@ from openrca_inspect.agents.forced_answer import (
     request_for_answer,
 )
 from openrca_inspect.agents.served.model import ServedModel, Warned, overflowed
-from openrca_inspect.agents.tool_loop import CUT_OFF_IN_A_ROW
+from openrca_inspect.agents.turn_policy import reminder_after, why_answer_is_due
 from openrca_inspect.sample_store import OpenRCA
 
 # The agent and its subagents each get one. The model's own code could ask for any number.
 _MOST_FORCED_ANSWERS = 20
+# A program may itself ask for the rest of a reply that is cut off, and fails if that goes on.
+MOST_CUT_OFF_IN_A_ROW = 3
 
 _Opening = tuple[str, ...]
 
@@ -36,8 +38,10 @@ class Requests:
         self.error: Exception | None = None
         self.ending: tuple[list[ChatMessage], ModelOutput] | None = None
         """A request and its reply that are an outcome, and would make the program fail."""
-        self.turns = self._cut_off = 0
-        self._sample, self._warned = sample, warned
+        self.turns = 0
+        self._sample = sample
+        self._warned = warned
+        self._replies: list[ModelOutput] = []
         self._conversations: dict[tuple[_Opening, int, str], ServedModel] = {}
         self._allowance: Allowance | None = None
         self._forced: set[_Opening] = set()
@@ -62,18 +66,35 @@ class Requests:
         except Exception as error:
             self.error = self.error or error
             await self._stop_agent()
-        self._cut_off = self._cut_off + 1 if output.stop_reason == "max_tokens" else 0
-        gives_up = self._cut_off >= CUT_OFF_IN_A_ROW or output.stop_reason == "content_filter"
-        if (gives_up and not output.message.tool_calls) or overflowed(output):
-            self.ending = messages, output
-            await self._stop_agent()
+        self._replies.append(output)
+        if self._would_fail_the_program(output):
+            if self.reminder_after(output):
+                # The model is to go on, so the program is told only that the reply has ended.
+                output = output.model_copy(deep=True)
+                output.choices[0].stop_reason = "stop"
+            else:
+                self.ending = messages, output
+                await self._stop_agent()
         _mark_free_text_calls(output, tools)
         return output
+
+    def reminder_after(self, output: ModelOutput) -> str:
+        """What to start the program again with, if it ends with this reply and has no answer."""
+        return "" if self._sample.forced_answer else reminder_after(output)
 
     def as_sent(self, messages: list[ChatMessage]) -> list[ChatMessage]:
         """The bridge's messages lack the request for the answer, which the agent never saw."""
         request = messages and self._last_requests.get(messages[-1].id)
         return [*messages[:-1], request, messages[-1]] if request else messages
+
+    def _would_fail_the_program(self, output: ModelOutput) -> bool:
+        if overflowed(output):
+            return True
+        if output.message.tool_calls:
+            return False
+        latest_reasons = [reply.stop_reason for reply in self._replies[-MOST_CUT_OFF_IN_A_ROW:]]
+        keeps_being_cut_off = latest_reasons.count("max_tokens") == MOST_CUT_OFF_IN_A_ROW
+        return keeps_being_cut_off or output.stop_reason == "content_filter"
 
     async def _reply(
         self,
@@ -82,12 +103,15 @@ class Requests:
         tools: list[ToolInfo],
         tool_choice: ToolChoice | None,
     ) -> ModelOutput:
-        if self.turns > self._sample.max_turns:
-            note_forced_answer(self._sample, "turns")
+        earlier_turns = self.turns - 1
+        forced_by = why_answer_is_due(self._replies, self._sample.max_turns - earlier_turns)
         if self._allowance is None:
             self._allowance = Allowance(messages)
-        elif limit := self._allowance.end_step(messages, len(messages)):
-            note_forced_answer(self._sample, limit)
+        else:
+            near_limit = self._allowance.end_step(messages, len(messages))
+            forced_by = forced_by or near_limit
+        if forced_by:
+            note_forced_answer(self._sample, forced_by)
         if self._sample.forced_answer:
             return await self._force_answer(served, messages, tools, self._allowance)
 

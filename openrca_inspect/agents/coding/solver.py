@@ -1,7 +1,7 @@
 """A coding agent with its own prompt and tools, in the same sandbox as every other solver."""
 
 from inspect_ai.agent import Agent, AgentState
-from inspect_ai.model import ChatMessageSystem, ChatMessageUser
+from inspect_ai.model import ChatMessage, ChatMessageSystem, ChatMessageUser
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 from inspect_ai.util import sandbox
 
@@ -10,8 +10,6 @@ from openrca_inspect.agents.coding.programs import PROGRAMS, Program, require_in
 from openrca_inspect.agents.coding.requests import Requests
 from openrca_inspect.agents.prompting import fill, read_prompt
 from openrca_inspect.agents.served.model import Warned
-from openrca_inspect.agents.served.stalls import stall_in
-from openrca_inspect.agents.tool_loop import GO_ON
 from openrca_inspect.attempts import Reach, reaching
 from openrca_inspect.backends.calls import call_kernel
 from openrca_inspect.backends.image import AGENTS_VARIABLE
@@ -39,49 +37,63 @@ def coding_agent(agent: str = "claude_code") -> Solver:
     warned: Warned = set()
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
-        prompt = ChatMessageSystem(content=_system_prompt(state.store_as(OpenRCA)))
-        sample, state.tools = state.store_as(OpenRCA), []
-        state.metadata["agent_version"] = await _version(program, sample)
-        given = [message for message in state.messages if message.role != "system"]
-        conversation, requests = AgentState(messages=[prompt, *given]), Requests(sample, warned)
-        run = program.build(requests.answer, sample.cell_timeout)
-        try:
-            with requests.scope:
-                while go_on := await _run_once(run, conversation, requests, sample):
-                    # inspect-swe would hand the program its own system prompt as ours.
-                    said = [one for one in conversation.messages if one.role != "system"]
-                    conversation.messages = [prompt, *said, ChatMessageUser(content=go_on)]
-        finally:
-            # A limit ends the agent with an exception, and the log must still hold the turns.
-            state.output = conversation.output
-            state.messages = requests.as_sent(conversation.messages)
-        if requests.error:
-            raise requests.error
-        if requests.ending:
-            messages, state.output = requests.ending
-            state.messages = [*messages, state.output.message]
-        await _new_kernel_events(sample)
+        state.metadata["agent_version"] = await _version(program, state.store_as(OpenRCA))
+        await run_program(program, state, warned)
         return state
 
     return solve
 
 
+async def run_program(program: Program, state: TaskState, warned: Warned) -> None:
+    """Start it again after a stall or a kill, until the model has answered or must stop."""
+    sample = state.store_as(OpenRCA)
+    state.tools = []
+    prompt = ChatMessageSystem(content=_system_prompt(sample))
+    conversation = AgentState(messages=[prompt, *_without_system(state.messages)])
+    requests = Requests(sample, warned)
+    run = program.build(requests.answer, sample.cell_timeout)
+    try:
+        with requests.scope:
+            while True:
+                reminder = await _run_once(run, conversation, requests, sample)
+                if not reminder:
+                    break
+                # inspect-swe would hand the program its own system prompt as ours.
+                said = _without_system(conversation.messages)
+                conversation.messages = [prompt, *said, ChatMessageUser(content=reminder)]
+    finally:
+        # A limit ends the agent with an exception, and the log must still hold the turns.
+        state.output = conversation.output
+        state.messages = requests.as_sent(conversation.messages)
+    if requests.error:
+        raise requests.error
+    if requests.ending:
+        messages, state.output = requests.ending
+        state.messages = [*messages, state.output.message]
+    await _new_kernel_events(sample)
+
+
+def _without_system(messages: list[ChatMessage]) -> list[ChatMessage]:
+    return [message for message in messages if message.role != "system"]
+
+
 async def _run_once(
     run: Agent, conversation: AgentState, requests: Requests, sample: OpenRCA
-) -> str | None:
+) -> str:
     """Run the program until it ends. Returns what to tell the model, unless that is the end."""
-    turns = requests.turns
+    turns_before = requests.turns
     try:
         ended = await run(conversation)
     except RuntimeError:
-        causes = [_KILLED_BY[one] for one in await _new_kernel_events(sample) if one in _KILLED_BY]
-        if not causes or requests.turns == turns:
+        events = await _new_kernel_events(sample)
+        causes = [_KILLED_BY[event] for event in events if event in _KILLED_BY]
+        if not causes or requests.turns == turns_before:
             raise
         cause = " and ".join(causes)
         return f"The sandbox {cause}, so your commands were killed. Use less, and go on."
-    conversation.messages, conversation.output = ended.messages, ended.output
-    stall = stall_in(conversation.output)
-    return GO_ON[stall] if stall and not sample.forced_answer else None
+    conversation.messages = ended.messages
+    conversation.output = ended.output
+    return requests.reminder_after(conversation.output)
 
 
 async def _new_kernel_events(sample: OpenRCA) -> list[str]:

@@ -56,7 +56,7 @@ def without_tools(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
     calls: dict[str | None, ToolCall] = {}
     for message in messages:
         if message.role == "assistant":
-            calls = {call.id: call for call in message.tool_calls or []}
+            calls |= {call.id: call for call in message.tool_calls or []}
             retold.append(ChatMessageAssistant(content=message.text.strip() or _NO_TEXT))
             continue
         parts = message.content_list
@@ -88,7 +88,8 @@ def estimated_tokens(messages: Sequence[ChatMessage]) -> int:
 
 def reported_tokens(output: ModelOutput) -> int:
     """The size of the input by the server's count, or 0."""
-    if (usage := output.usage) is None:
+    usage = output.usage
+    if usage is None:
         return 0
     cached = (usage.input_tokens_cache_read or 0) + (usage.input_tokens_cache_write or 0)
     return output.input_context_tokens or usage.input_tokens + cached
@@ -102,14 +103,20 @@ class TruncationWatch:
     _LEAST_SHARE = 0.05
 
     def __init__(self) -> None:
-        self.peak = self._size_at_peak = self._size = 0
+        self._peak = 0
+        self._size_at_peak = 0
+        self._previous_size = 0
 
     def is_cut(self, sent: Sequence[ChatMessage], output: ModelOutput) -> bool:
-        reported, size = reported_tokens(output), estimated_tokens(sent)
-        we_shortened, self._size = size < self._size, size
+        reported = reported_tokens(output)
+        size = estimated_tokens(sent)
+        we_shortened = size < self._previous_size
+        self._previous_size = size
         growth = size - self._size_at_peak
-        if we_shortened or not self.peak or reported > self.peak + growth * self._LEAST_SHARE:
-            self.peak, self._size_at_peak = reported, size
+        count_has_grown = reported > self._peak + growth * self._LEAST_SHARE
+        if we_shortened or not self._peak or count_has_grown:
+            self._peak = reported
+            self._size_at_peak = size
             return False
         parts = (part for message in sent for part in message.content_list)
         reasoning = sum(len(part.reasoning) for part in parts if part.type == "reasoning")

@@ -7,8 +7,6 @@ from contextlib import suppress
 import anyio
 from inspect_ai.model import (
     ChatMessage,
-    ContentReasoning,
-    ContentText,
     GenerateConfig,
     Model,
     ModelName,
@@ -19,10 +17,11 @@ from inspect_ai.util import store_as, suspend_turn_limit
 
 from openrca_inspect.agents.served.accounts import raise_for_account, stop_futile_retries
 from openrca_inspect.agents.served.histories import TruncationWatch, sendable, without_tools
+from openrca_inspect.agents.served.reasoning import ReasoningReader
 from openrca_inspect.agents.served.refusals import is_overflow, refusal_in
 from openrca_inspect.agents.served.stalls import drop_apology, malformed_call, stall_in
+from openrca_inspect.agents.turn_policy import should_ask_again
 from openrca_inspect.sample_store import OpenRCA
-from openrca_inspect.scoring.reasoning import split_reasoning, starts_in_reasoning
 from openrca_inspect.scoring.scorer import without_commentary
 
 logger = logging.getLogger(__name__)
@@ -78,7 +77,8 @@ class ServedModel:
         self._warned = warned
         self._truncation = TruncationWatch()
         self._as_written: dict[str | None, ChatMessage] = {}
-        self._starts_in_reasoning = self._has_replied = False
+        self._reasoning = ReasoningReader()
+        self._has_replied = False
 
     async def reply(
         self,
@@ -112,7 +112,8 @@ class ServedModel:
         # A request without the tools' descriptions is smaller for that.
         if tool_choice is None and self._truncation.is_cut(sent, output):
             self.note("prompt_truncated")
-        if stall := stall_in(output):
+        stall = stall_in(output)
+        if stall:
             self.note(stall)
         return output
 
@@ -120,11 +121,20 @@ class ServedModel:
         self, messages: Sequence[ChatMessage], tools: Sequence[Tool | ToolInfo]
     ) -> ModelOutput:
         """With tools off. Where that is refused or ignored, the history is sent without them."""
+        output = await self._reply_with_tools_off(messages, tools)
+        times_asked = 1
+        while should_ask_again(output, times_asked):
+            with suspend_turn_limit():
+                output = await self.reply(without_tools(messages), tool_choice="none")
+            times_asked += 1
+        return output
+
+    async def _reply_with_tools_off(
+        self, messages: Sequence[ChatMessage], tools: Sequence[Tool | ToolInfo]
+    ) -> ModelOutput:
         if ModelName(self._model).api != "bedrock":
             with suppress(RequestRefused):
-                output = await self.reply(messages, tools, "none")
-                if not output.message.tool_calls and not stall_in(output):
-                    return output
+                return await self.reply(messages, tools, "none")
         with suspend_turn_limit():
             return await self.reply(without_tools(messages), tool_choice="none")
 
@@ -156,25 +166,17 @@ class ServedModel:
             return ModelOutput.from_content(self._model.name, refusal.said, "model_length")
 
     def _set_reasoning_apart(self, output: ModelOutput) -> None:
-        message = output.message
-        reasoning, text = split_reasoning(message.text)
-        self._starts_in_reasoning |= starts_in_reasoning(message.text)
-        if text == message.text:
-            if not (self._starts_in_reasoning and output.stop_reason == "max_tokens"):
-                return
-            # This model's template opens the reasoning, and the limit came before its end.
-            reasoning, text = text, ""
-        if text or message.tool_calls:
+        as_written = output.message.model_copy()
+        had_reasoning = self._reasoning.set_apart(output)
+        if had_reasoning and (output.completion or as_written.tool_calls):
             # Providers refuse reasoning that they did not sign, so it goes back as it came.
-            self._as_written[message.id] = message.model_copy()
-        others = [part for part in message.content_list if part.type != "text"]
-        message.content = [*others, ContentReasoning(reasoning=reasoning), ContentText(text=text)]
-        output.completion = text
+            self._as_written[as_written.id] = as_written
 
     def note(self, event: str) -> None:
         """Count the event in the sample's score, and warn of it once in a run."""
         sample = store_as(OpenRCA)
         sample.model_events = sample.model_events | {event: sample.model_events.get(event, 0) + 1}
-        if event in _WARNINGS and (key := (str(self._model), event)) not in self._warned:
+        key = (str(self._model), event)
+        if event in _WARNINGS and key not in self._warned:
             self._warned.add(key)
             logger.warning(f"{self._model} {_WARNINGS[event]}. See docs/open-models.md.")
