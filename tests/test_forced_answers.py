@@ -18,9 +18,9 @@ from inspect_ai.model import (
 from inspect_ai.tool import ToolCall
 
 from openrca_inspect import analyst, rca_agent
-from openrca_inspect.agents.forced_answer import cut_to
 from openrca_inspect.agents.prompting import read_prompt
 from openrca_inspect.agents.served.histories import estimated_tokens
+from openrca_inspect.agents.shortening import cut_to, shorten
 from tests.agent_support import cell, first_answer, first_sample, step
 from tests.model_server import OVERFLOW, Said, results_of, served
 from tests.support import py, score_of
@@ -143,3 +143,10 @@ def test_a_cut_history_is_one_that_providers_take(turns, tokens):
     assert called == [message.tool_call_id for message in cut if message.role == "tool"]
     assert len(replies) <= 1 or estimated_tokens(cut) <= tokens + len(messages)
     assert cut == messages or estimated_tokens(messages) > tokens
+
+
+@pytest.mark.parametrize("length", [0, 1_001, 1_071, 14_000, 2_000_000])
+def test_no_text_grows_by_being_shortened_or_is_shortened_twice(length):
+    brief = shorten("x" * length)
+    assert len(brief) <= min(length, 1_070)
+    assert shorten(brief) == brief

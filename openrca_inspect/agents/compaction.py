@@ -1,8 +1,6 @@
 """Keeping the analyst's context within bounds, by replacing old turns with the model's notes.
 
-Inspect's own compaction counts tokens, which for most providers downloads a tokenizer, and it
-ends the sample with an error when it cannot make enough room. This uses the counts that
-providers report, and an overflow stays a score.
+It goes by the counts of tokens that providers report, so it needs no tokenizer.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
@@ -18,10 +16,10 @@ from inspect_ai.model import (
 from inspect_ai.tool import Tool
 from inspect_ai.util import span, suspend_turn_limit
 
-from openrca_inspect.agents.conversation import shorten
 from openrca_inspect.agents.prompting import read_prompt
 from openrca_inspect.agents.served.histories import estimated_tokens, reported_tokens
-from openrca_inspect.agents.served.model import ServedModel, overflowed
+from openrca_inspect.agents.served.model import ServedModel
+from openrca_inspect.agents.shortening import Cuts, Histories, ask_until_it_fits, turn_starts
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.switches import yes_or_no
 
@@ -29,6 +27,7 @@ DEFAULT_SHARE = 0.8
 # Below this, the prompt and one long result would fill the context on every turn.
 MIN_TOKENS = 8_000
 _UNKNOWN_WINDOW = 128_000
+_NO_NOTES = "(You wrote none. Your variables are kept.)"
 
 
 def read_threshold(given: object) -> float | None:
@@ -63,17 +62,30 @@ class Compactor:
         """`opening`, the system prompt and the question, is always kept."""
         self._model = model
         self._threshold = threshold
-        self._opening = list(opening)
+        self._opening_length = len(opening)
         self._notes = ""
-        self._kept_from = len(opening)
-        self._shortened: dict[int, ChatMessage] = {}
-        self._counted_tokens = self._counted_until = 0
+        self._cuts = Cuts()
+        # The server's count of the latest request, and how long the record was then.
+        self._reported_tokens = 0
+        self._reported_length = 0
 
     async def reply(self, messages: list[ChatMessage], tools: list[Tool]) -> ModelOutput:
         return await self._within_bounds(self._model.reply, messages, tools)
 
     async def reply_in_words(self, messages: list[ChatMessage], tools: list[Tool]) -> ModelOutput:
         return await self._within_bounds(self._model.reply_in_words, messages, tools)
+
+    def view(self, messages: list[ChatMessage]) -> list[ChatMessage]:
+        """What the model is sent of the conversation."""
+        history = self._cuts.apply(messages)
+        opening = history[: self._opening_length]
+        if self._notes:
+            notes = f"# Your notes on the turns that were removed to save room\n\n{self._notes}"
+            if opening[-1].role == "user":
+                # Some chat templates refuse two user turns in a row.
+                notes = f"{opening.pop().text}\n\n{notes}"
+            opening.append(ChatMessageUser(content=notes))
+        return opening + history[self._opening_length :]
 
     async def _within_bounds(
         self,
@@ -82,16 +94,20 @@ class Compactor:
         tools: list[Tool],
     ) -> ModelOutput:
         if self._size(messages) > self._limit():
-            await self._fold(messages, tools)
-        output = await ask(self.view(messages), tools)
-        # The call that overflowed was this turn, so the tries after it are free.
-        with suspend_turn_limit():
-            if overflowed(output) and await self._fold(messages, tools):
-                output = await ask(self.view(messages), tools)
-            if overflowed(output) and self._shorten_results(messages):
-                output = await ask(self.view(messages), tools)
-        self._counted_tokens, self._counted_until = reported_tokens(output), len(messages)
+            await self._replace_with_notes(messages, tools)
+        output = await ask_until_it_fits(
+            lambda history: ask(history, tools), self._histories(messages, tools)
+        )
+        self._reported_tokens = reported_tokens(output)
+        self._reported_length = len(messages)
         return output
+
+    async def _histories(self, messages: list[ChatMessage], tools: list[Tool]) -> Histories:
+        yield self.view(messages)
+        if await self._replace_with_notes(messages, tools):
+            yield self.view(messages)
+        if self._shorten_results(messages):
+            yield self.view(messages)
 
     def _limit(self) -> float:
         if self._threshold > 1:
@@ -100,60 +116,49 @@ class Compactor:
 
     def _size(self, messages: list[ChatMessage]) -> int:
         """Some servers report no usage, so the estimate of the whole is a floor."""
-        counted = self._counted_tokens and self._counted_tokens + estimated_tokens(
-            messages[self._counted_until :]
-        )
-        return max(counted, estimated_tokens(self.view(messages)))
+        estimate = estimated_tokens(self.view(messages))
+        if not self._reported_tokens:
+            return estimate
+        added_since = estimated_tokens(messages[self._reported_length :])
+        return max(estimate, self._reported_tokens + added_since)
 
-    def view(self, messages: list[ChatMessage]) -> list[ChatMessage]:
-        """What the model is sent of the conversation."""
-        opening = list(self._opening)
-        if self._notes:
-            notes = f"# Your notes on the turns that were removed to save room\n\n{self._notes}"
-            if opening[-1].role == "user":
-                # Some chat templates refuse two user turns in a row.
-                notes = f"{opening.pop().text}\n\n{notes}"
-            opening.append(ChatMessageUser(content=notes))
-        kept = range(self._kept_from, len(messages))
-        return [*opening, *(self._shortened.get(at, messages[at]) for at in kept)]
-
-    async def _fold(self, messages: list[ChatMessage], tools: list[Tool]) -> bool:
-        """Replace all turns but the latest with notes, and say whether there were any."""
-        latest = max(
-            (at for at, message in enumerate(messages) if message.role == "assistant"), default=0
-        )
-        if latest <= self._kept_from:
+    async def _replace_with_notes(self, messages: list[ChatMessage], tools: list[Tool]) -> bool:
+        """Replace all turns but the latest, and say whether there were any."""
+        latest_turn = max(turn_starts(messages), default=0)
+        first_kept = max(self._opening_length, self._cuts.left_out.stop)
+        if latest_turn <= first_kept:
             return False
-        before, earlier = self._size(messages), messages[:latest]
+        before = self._size(messages)
         async with span("compaction", type="analyst"):
-            notes = await self._write_notes(earlier, tools)
-            self._notes = notes or self._notes or "(You wrote none. Your variables are kept.)"
-            self._kept_from, self._counted_tokens = latest, 0
-            transcript().info(
-                f"The context went from about {before:,} tokens to about {self._size(messages):,}."
-                + ("" if notes else " The model wrote no notes, so the turns were just dropped."),
-                source="openrca",
-            )
+            notes = await self._write_notes(messages[:latest_turn], tools)
+            self._notes = notes or self._notes or _NO_NOTES
+            self._cuts.left_out = range(self._opening_length, latest_turn)
+            self._reported_tokens = 0
+            after = self._size(messages)
+            report = f"The context went from about {before:,} tokens to about {after:,}."
+            if not notes:
+                report += " The model wrote no notes, so the turns were just dropped."
+            transcript().info(report, source="openrca")
         return True
 
     async def _write_notes(self, earlier: list[ChatMessage], tools: list[Tool]) -> str:
         """`earlier` has fitted once already, so it overflows only when it was near the brim."""
         request = ChatMessageUser(content=read_prompt("compaction"))
+
+        async def histories() -> Histories:
+            yield [*self.view(earlier), request]
+            if self._shorten_results(earlier):
+                yield [*self.view(earlier), request]
+
         with suspend_turn_limit():
-            output = await self._model.reply_in_words([*self.view(earlier), request], tools)
-            if overflowed(output) and self._shorten_results(earlier):
-                output = await self._model.reply_in_words([*self.view(earlier), request], tools)
+            output = await ask_until_it_fits(
+                lambda history: self._model.reply_in_words(history, tools), histories()
+            )
         if output.stop_reason in {"model_length", "content_filter"}:
             return ""
         return output.completion.strip()
 
     def _shorten_results(self, messages: list[ChatMessage]) -> bool:
         """Cut the tool results in view to short text, and say whether any was cut."""
-        cut = {
-            at: message.model_copy(update={"content": shorten(message.text)})
-            for at, message in enumerate(messages)
-            if at >= self._kept_from and at not in self._shortened and message.role == "tool"
-            if shorten(message.text) != message.content
-        }
-        self._shortened |= cut
-        return bool(cut)
+        after_opening = range(self._opening_length, len(messages))
+        return self._cuts.shorten(messages, after_opening) > 0

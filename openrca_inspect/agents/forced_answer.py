@@ -1,17 +1,17 @@
-"""The one request for the answer, when the turns, a limit or the context allow no more work."""
+"""The request for the answer, when the turns, a limit or the context allow no more work."""
 
+import math
 from collections.abc import Sequence
 
 from inspect_ai.log import transcript
 from inspect_ai.model import ChatMessage, ChatMessageUser, ModelOutput
 from inspect_ai.tool import Tool, ToolInfo
-from inspect_ai.util import suspend_turn_limit
 
 from openrca_inspect.agents.allowance import Allowance
-from openrca_inspect.agents.conversation import shorten
 from openrca_inspect.agents.prompting import read_prompt
 from openrca_inspect.agents.served.histories import estimated_tokens
-from openrca_inspect.agents.served.model import ServedModel, overflowed
+from openrca_inspect.agents.served.model import ServedModel
+from openrca_inspect.agents.shortening import Histories, ask_until_it_fits, cut_to
 from openrca_inspect.sample_store import FORCED_BECAUSE, ForcedBy, OpenRCA
 
 # Of a history that was too long. The first also leaves room for the answer itself.
@@ -42,49 +42,22 @@ async def ask_for_answer(
     """The reply to `messages`, which end with the request. What is sent is cut to fit."""
     size = allowance.affordable_size(estimated_tokens(messages))
     shares = _SHARES_TRIED if is_too_long else (1.0, *_SHARES_TRIED)
-    sent = cut_to(messages, int(shares[0] * size))
-    output = await _send(model, sent, messages, tools)
-    for share in shares[1:]:
-        if not overflowed(output):
-            break
-        shorter = cut_to(messages, int(share * size))
-        if estimated_tokens(shorter) < estimated_tokens(sent):
-            sent = shorter
-            # The model never saw the request that was refused.
-            with suspend_turn_limit():
-                output = await _send(model, sent, messages, tools)
-    return output
+    sizes = [int(share * size) for share in shares]
+    return await ask_until_it_fits(
+        lambda history: model.reply_in_words(history, tools), _cut_to_each(messages, sizes)
+    )
 
 
-async def _send(
-    model: ServedModel,
-    sent: list[ChatMessage],
-    whole: Sequence[ChatMessage],
-    tools: Sequence[Tool | ToolInfo],
-) -> ModelOutput:
-    before = estimated_tokens(whole)
-    after = estimated_tokens(sent)
-    if after < before:
-        note = f"To fit, the history is cut from about {before:,} tokens to about {after:,}."
-        transcript().info(note, source="openrca")
-    return await model.reply_in_words(sent, tools)
-
-
-def cut_to(messages: Sequence[ChatMessage], tokens: int) -> list[ChatMessage]:
-    """Shorten tool results, and then drop turns, oldest first. The opening and last turn stay."""
-    kept = list(messages)
-    excess = estimated_tokens(kept) - tokens
-    for at, message in enumerate(messages):
-        if excess > 0 and message.role == "tool":
-            kept[at] = message.model_copy(update={"content": shorten(message.text)})
-            excess -= estimated_tokens([message]) - estimated_tokens([kept[at]])
-
-    turn_starts = [at for at, message in enumerate(kept) if message.role == "assistant"]
-    if not turn_starts:
-        return kept
-    first = resume_at = turn_starts[0]
-    for next_start in turn_starts[1:]:
-        if excess > 0:
-            excess -= estimated_tokens(kept[resume_at:next_start])
-            resume_at = next_start
-    return kept[:first] + kept[resume_at:]
+async def _cut_to_each(messages: Sequence[ChatMessage], sizes: list[int]) -> Histories:
+    whole = estimated_tokens(messages)
+    last_sent = math.inf
+    for size in sizes:
+        history = cut_to(messages, size)
+        tokens = estimated_tokens(history)
+        if tokens >= last_sent:
+            continue
+        if tokens < whole:
+            note = f"To fit, the history is cut from about {whole:,} tokens to about {tokens:,}."
+            transcript().info(note, source="openrca")
+        last_sent = tokens
+        yield history
