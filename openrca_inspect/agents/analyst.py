@@ -22,7 +22,8 @@ def analyst(compaction: bool | float = False, submit: bool = False) -> Agent:
             of the window, or this number of tokens. `True` is 0.8.
         submit: Add a `submit` tool that checks the answer's form and lets the model correct it.
     """
-    threshold, checks_answers = read_threshold(compaction), parse_switch("submit", submit)
+    threshold = read_threshold(compaction)
+    checks_answers = parse_switch("submit", submit)
     warned: Warned = set()
 
     async def execute(state: AgentState) -> AgentState:

@@ -49,7 +49,8 @@ def prompted(
     warned: Warned = set()
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
-        description, sample = current_system().description, state.store_as(OpenRCA)
+        description = current_system().description
+        sample = state.store_as(OpenRCA)
         start = datetime.fromisoformat(state.metadata["window_start"])
         *earlier, question = (message for message in state.messages if message.role != "system")
         opening = [ChatMessageSystem(content=_system_prompt(sample)), *earlier]
@@ -67,8 +68,10 @@ def prompted(
                 f"take {fixed // BYTES_PER_TOKEN}. Raise it."
             )
             raise reaching(Reach.RUN, no_room)
-        model, refusals = ServedModel(get_model(), warned, shortens_opening=True), 0
-        room, state.tools = tokens * BYTES_PER_TOKEN - fixed, []
+        state.tools = []
+        model = ServedModel(get_model(), warned, shortens_opening=True)
+        room = tokens * BYTES_PER_TOKEN - fixed
+        refusals = 0
         while True:
             shown = excerpt_text.fit(whole, description, start, room)
             text = excerpt_text.write(shown, description, start)
@@ -90,7 +93,8 @@ def prompted(
                 state.output = await model.reply(state.messages)
             if not (overflowed(state.output) and text):
                 break
-            room, refusals = size // 2, refusals + 1
+            room = size // 2
+            refusals += 1
 
         if shown != whole:
             model.note("sample_cut")

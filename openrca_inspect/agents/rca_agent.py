@@ -55,7 +55,8 @@ def rca_agent(max_steps: int = PUBLISHED_STEPS) -> Agent:
         # Otherwise Inspect would score the latest step if a limit ended the sample.
         state.output = ModelOutput()
         sample = store_as(OpenRCA)
-        sample.plots, sample.max_turns = False, steps_within(sample.max_turns)
+        sample.plots = False
+        sample.max_turns = steps_within(sample.max_turns)
         parts = current_prompt_parts()
         if state.messages[0].role == "system":
             del state.messages[0]
@@ -132,9 +133,11 @@ async def _take_steps(
 
 def _step_limit(max_steps: int, max_turns: int) -> int:
     """The lower of the two. Raising only one of them has no effect, which deserves a warning."""
-    if max_steps < max_turns != DEFAULT_MAX_TURNS and max_steps == PUBLISHED_STEPS:
+    only_turns_were_set = max_turns != DEFAULT_MAX_TURNS and max_steps == PUBLISHED_STEPS
+    steps_were_set = max_steps != PUBLISHED_STEPS
+    if only_turns_were_set and max_turns > max_steps:
         logger.warning(f"rca_agent stops after {max_steps} steps. Add -S max_steps={max_turns}.")
-    if max_turns < max_steps != PUBLISHED_STEPS:
+    if steps_were_set and max_steps > max_turns:
         logger.warning(f"rca_agent stops after {max_turns} steps. Add -T max_turns={max_steps}.")
     return min(max_steps, max_turns)
 
@@ -183,8 +186,12 @@ async def _take_answer(
             return
         stalled = stall_in(output)
         text = output.completion
-        if not stalled and (any(read_official(text, failures)) or read_tolerant(text, failures)):
+        holds_answer = any(read_official(text, failures)) or read_tolerant(text, failures)
+        if holds_answer and not stalled:
             return
-        if asked_again > (steps_left if stalled and output.stop_reason != "max_tokens" else 0):
+        # A reply that is cut off costs too many tokens to be tried again and again.
+        may_use_steps = stalled and output.stop_reason != "max_tokens"
+        further_requests = 1 + steps_left if may_use_steps else 1
+        if asked_again >= further_requests:
             return
         controller.say("That holds no answer. Give it now, as the JSON that was just described.")

@@ -66,7 +66,8 @@ def read_code(reply: str) -> str:
 def _fenced_blocks(reply: str) -> list[tuple[str, str]]:
     """Each block's language and text. A fence may share a line with text, or be left open."""
     blocks: list[tuple[str, list[str]]] = []
-    fence, in_prose = "", False
+    fence = ""
+    in_prose = False
     for line in re.split(r"\r?\n", reply):
         text = line
         if fence and _PYTHON.fullmatch(line.strip().removeprefix(fence)) and fence in line:
@@ -75,15 +76,19 @@ def _fenced_blocks(reply: str) -> list[tuple[str, str]]:
             if in_prose:
                 blocks.pop()
         if not fence:
-            if not (opening := _OPENING_FENCE.search(line)):
+            opening = _OPENING_FENCE.search(line)
+            if not opening:
                 continue
-            fence, text = opening[1].strip(), opening[3]
+            fence = opening[1].strip()
+            text = opening[3]
             in_prose = bool(line[: opening.start()].strip())
             blocks.append((opening[2], []))
         if text.lstrip().startswith(fence):
-            fence, text = "", ""
+            text = ""
+            fence = ""
         elif text.rstrip().endswith(fence):
-            fence, text = "", text.rstrip().rstrip(fence[0])
+            text = text.rstrip().rstrip(fence[0])
+            fence = ""
         blocks[-1][1].append(text)
     return [(language, _tidy("\n".join(lines))) for language, lines in blocks]
 

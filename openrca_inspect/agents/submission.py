@@ -34,12 +34,13 @@ def find_problems(
             "read. Write the JSON once, with no other curly brackets, and with these keys in "
             f"this order and no others, each with a string and never null:\n{shape}"
         ]
-    return [
-        f'Failure {number}: "{KEYS[element]}" {problem}'
-        for number, prediction in enumerate(predictions, start=1)
-        for element in asked
-        if (problem := _problem(element, prediction.get(element), description))
-    ]
+    problems = []
+    for number, prediction in enumerate(predictions, start=1):
+        for element in asked:
+            problem = _problem(element, prediction.get(element), description)
+            if problem:
+                problems.append(f'Failure {number}: "{KEYS[element]}" {problem}')
+    return problems
 
 
 def _problem(element: Element, given: str | None, description: Description) -> str | None:
@@ -80,7 +81,8 @@ def checked_submit() -> Tool:
         Args:
             answer: The answer's JSON, as text.
         """
-        if objection := objection_to(answer):
+        objection = objection_to(answer)
+        if objection:
             raise ToolError(objection)
         return answer
 

@@ -71,12 +71,15 @@ class Environment:
     def opening(self, case_id: str) -> list[Json]:
         """An episode's first messages, without starting one. They name the sandbox's libraries."""
         self._open_pool()
-        return self._begin(self._case(case_id))[1]
+        _, opening = self._begin(self._case(case_id))
+        return opening
 
     def warm_up(self, case_ids: Iterable[str]) -> None:
         """Start a sandbox in the background for each episode to come, even beyond `warm`."""
         names = [case_ids] if isinstance(case_ids, str) else case_ids
-        self._open_pool().warm_up([self._run.options.scope(self._case(name)) for name in names])
+        pool = self._open_pool()
+        cases = [self._case(name) for name in names]
+        pool.warm_up(self._run.options.scope(case) for case in cases)
 
     @asynccontextmanager
     async def episode(self, case_id: str) -> AsyncIterator[Episode]:
@@ -86,7 +89,8 @@ class Environment:
             MissingTelemetry: If the case's telemetry is absent or cannot be read.
             SandboxFault: If its sandbox does not start.
         """
-        pool, case = self._open_pool(), self._case(case_id)
+        pool = self._open_pool()
+        case = self._case(case_id)
         sample, opening = self._begin(case)
         sandbox, launched = await pool.take(self._run.options.scope(case))
         # Python goes on starting while the model writes its first turn.
@@ -101,8 +105,10 @@ class Environment:
     async def __aenter__(self) -> Self:
         if self._pool:
             raise OpenRCAError("This environment is open already. Share it, or make another.")
-        options, source = self._run.options, self._run.source
-        self._pool = pool = Pool(options.backend, source, self._run.systems, self._warm)
+        options = self._run.options
+        source = self._run.source
+        pool = Pool(options.backend, source, self._run.systems, self._warm)
+        self._pool = pool
         try:
             await asyncio.to_thread(options.backend.check_machine, source)
             await asyncio.to_thread(options.backend.begin_episodes, logger.warning)
@@ -115,7 +121,8 @@ class Environment:
         return self
 
     async def __aexit__(self, *error: object) -> None:
-        pool, self._pool = self._pool, None
+        pool = self._pool
+        self._pool = None
         if pool:
             await pool.close()
 

@@ -21,28 +21,34 @@ from openrca_inspect.systems.description import System
 
 logger = logging.getLogger(__name__)
 
-# A spare gives way after this many takes for each place. So at most a quarter more are started.
-_PATIENCE = 4
+# An unused spare is replaced once this many times `warm` sandboxes have been taken since it was
+# started. So at most a quarter more sandboxes are started than are used.
+_TAKES_PER_SPARE = 4
 
 
 class Sandbox:
-    def __init__(self, scope: Scope | None, born: int) -> None:
+    def __init__(self, scope: Scope | None, takes_at_start: int) -> None:
         self.scope = scope
-        self.born = born
+        self.takes_at_start = takes_at_start
         self.launched: Launched | None = None
         self.error: Exception | None = None
         self.settled = asyncio.Event()
+        """Set once it is up, or has failed to start."""
         self.released = asyncio.Event()
+        """Set once nobody needs it."""
 
 
 class Pool:
     def __init__(self, backend: Backend, source: Source, systems: list[System], warm: int) -> None:
-        self._backend, self._source, self._warm = backend, source, warm
+        self._backend = backend
+        self._source = source
+        self._warm = warm
         self._systems = {system.name: system for system in systems}
         self._files: dict[Scope | None, Files] = {}
         self._gathering: dict[Scope | None, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._starting = asyncio.Semaphore(backend.starts_at_once())
         self._keepers: dict[Sandbox, asyncio.Task[None]] = {}
+        """For each sandbox, the task that starts it, holds it and then removes it."""
         self._spares: list[Sandbox] = []
         self._takes = 0
         self._is_closed = False
@@ -51,16 +57,15 @@ class Pool:
         """Start a first sandbox all the way, and give the versions of its libraries."""
         sandbox = self._start(scope)
         self._spares.append(sandbox)
-        return (await self.check(await self._once_up(sandbox), waits=True)).libraries
+        launched = await self._once_up(sandbox)
+        reply = await self.check(launched, waits=True)
+        return reply.libraries
 
     async def take(self, scope: Scope | None) -> tuple[Sandbox, Launched]:
         """A sandbox that reads its telemetry. Its Python may still be starting."""
         self._takes += 1
         while True:
-            spare = next((spare for spare in self._spares if spare.scope == scope), None)
-            if spare:
-                self._spares.remove(spare)
-            sandbox = spare or self._start(scope)
+            sandbox = self._take_spare(scope) or self._start(scope)
             has_waited = sandbox.settled.is_set()
             try:
                 launched = await self._once_up(sandbox)
@@ -76,14 +81,18 @@ class Pool:
                 return sandbox, launched
 
     def warm_up(self, scopes: Iterable[Scope | None]) -> None:
-        wanted = Counter(scopes)
+        """Have a spare for each of these. Other spares go, oldest first, if there are too many."""
+        missing = Counter(scopes)
         unwanted = []
         for spare in self._spares:
-            wanted[spare.scope] -= 1
-            if wanted[spare.scope] < 0:
+            if missing[spare.scope] > 0:
+                missing[spare.scope] -= 1
+            else:
                 unwanted.append(spare)
-        self._spares += map(self._start, wanted.elements())
-        for spare in unwanted[: max(0, len(self._spares) - self._warm)]:
+        for scope in missing.elements():
+            self._spares.append(self._start(scope))
+        surplus = max(0, len(self._spares) - self._warm)
+        for spare in unwanted[:surplus]:
             self._spares.remove(spare)
             self.release(spare)
 
@@ -105,7 +114,8 @@ class Pool:
     def release(self, sandbox: Sandbox) -> None:
         """Have it removed in the background."""
         is_starting = not (sandbox.settled.is_set() or sandbox.released.is_set())
-        if is_starting and (keeper := self._keepers.get(sandbox)):
+        keeper = self._keepers.get(sandbox)
+        if keeper and is_starting:
             keeper.cancel()
         sandbox.released.set()
 
@@ -119,11 +129,19 @@ class Pool:
             if self._keepers:
                 await asyncio.wait(self._keepers.values())
 
+    def _take_spare(self, scope: Scope | None) -> Sandbox | None:
+        for spare in self._spares:
+            if spare.scope == scope:
+                self._spares.remove(spare)
+                return spare
+        return None
+
     def _replace(self, scope: Scope | None) -> None:
         """Guess that a later episode will want the same telemetry."""
-        is_full = len(self._spares) >= self._warm > 0
-        if is_full and self._takes - self._spares[0].born > _PATIENCE * self._warm:
-            self.release(self._spares.pop(0))
+        if self._warm and len(self._spares) >= self._warm:
+            takes_since_oldest = self._takes - self._spares[0].takes_at_start
+            if takes_since_oldest > _TAKES_PER_SPARE * self._warm:
+                self.release(self._spares.pop(0))
         if len(self._spares) < self._warm and not self._is_closed:
             self._spares.append(self._start(scope))
 
@@ -171,16 +189,20 @@ class Pool:
     async def _files_of(self, scope: Scope | None) -> Files:
         if scope is None:
             return Files(None, {}, [])
-        source = self._source
         async with self._gathering[scope]:
             if scope not in self._files:
-                plain, pulled = source.plain, source.plain_scope(scope)
-                if plain.cache and self._backend.uses_host_data and plain.needs_pull(pulled):
-                    size = format_size(plain.cache.size(pulled))
-                    logger.warning(f"Pulling {pulled} ({size}) into {plain.root}")
+                self._announce_any_pull(scope)
                 system = self._systems[scope.system]
-                self._files[scope] = await gather_files(self._backend, source, system, scope, True)
+                files = await gather_files(self._backend, self._source, system, scope, True)
+                self._files[scope] = files
         return self._files[scope]
+
+    def _announce_any_pull(self, scope: Scope) -> None:
+        plain = self._source.plain
+        pulled = self._source.plain_scope(scope)
+        if plain.cache and self._backend.uses_host_data and plain.needs_pull(pulled):
+            size = format_size(plain.cache.size(pulled))
+            logger.warning(f"Pulling {pulled} ({size}) into {plain.root}")
 
 
 def _closed() -> SandboxFault:

@@ -35,7 +35,8 @@ class Rollout:
     """One of TRL's environments. Each public method but `reset` is a tool for the model."""
 
     def __init__(self, environment: Environment, portal: BlockingPortal) -> None:
-        self._environment, self._portal = environment, portal
+        self._environment = environment
+        self._portal = portal
         self._held = AsyncExitStack()
         self._episode: concurrent.futures.Future[Episode] | None = None
 
@@ -43,6 +44,7 @@ class Rollout:
         """TRL resets one at a time, so the sandbox starts while the model writes its first turn."""
         if case_id is None:
             raise OpenRCAError("The row has no case_id. Train on the factory's dataset().")
+        # An unknown id raises here, and not later in the background.
         self._environment.question(case_id)
         self._end()
         episode = self._environment.episode(case_id)
@@ -67,8 +69,10 @@ class Rollout:
 
     def _score(self, completion: list[Json]) -> float:
         self._end()
-        replies = (turn for turn in reversed(completion) if turn["role"] == "assistant")
-        return self._started().result().grade(next(replies, {}).get("content")).score
+        replies = [message for message in completion if message["role"] == "assistant"]
+        answer = replies[-1].get("content") if replies else None
+        episode = self._started().result()
+        return episode.grade(answer).score
 
     def _started(self) -> concurrent.futures.Future[Episode]:
         if self._episode is None:
@@ -107,7 +111,8 @@ class EnvironmentFactory:
         with ExitStack() as stack:
             portal = stack.enter_context(start_blocking_portal())
             stack.enter_context(portal.wrap_async_context_manager(self.environment))
-            self._portal, self._opened = portal, stack.pop_all()
+            self._portal = portal
+            self._opened = stack.pop_all()
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -126,12 +131,10 @@ class EnvironmentFactory:
             raise OpenRCAError(
                 'TRL needs an extra. Install it with: pip install "openrca-inspect[trl]"'
             ) from None
-        environment = self.environment
-        rows = [
-            {"prompt": environment.opening(case_id), "case_id": case_id}
-            | environment.metadata(case_id)
-            for case_id in environment.case_ids
-        ]
+        rows = []
+        for case_id in self.environment.case_ids:
+            row = {"prompt": self.environment.opening(case_id), "case_id": case_id}
+            rows.append(row | self.environment.metadata(case_id))
         return Dataset.from_list(rows)
 
     def _open_portal(self) -> BlockingPortal:

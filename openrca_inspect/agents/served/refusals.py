@@ -88,7 +88,8 @@ def is_overflow(refusal: str) -> bool:
         OpenRCAError: If no conversation could fit, since the reply is allowed the whole window.
     """
     said = refusal[:_READ_CHARACTERS]
-    window, reserved = _WINDOW.search(said), _RESERVED.search(said)
+    window = _WINDOW.search(said)
+    reserved = _RESERVED.search(said)
     if window and reserved and int(reserved[1] or reserved[2]) >= int(window[1]):
         no_room = OpenRCAError(
             f"--max-tokens leaves no room for a prompt in the server's context of {window[1]} "
