@@ -8,6 +8,7 @@ import pytest
 from inspect_ai import Task
 from inspect_ai.model import ChatMessageTool, ChatMessageUser, GenerateConfig, get_model
 from inspect_ai.solver import solver
+from inspect_ai.util import Store
 
 from openrca_inspect import OpenRCAError, bank, coding_agent
 from openrca_inspect.agents.coding.requests import MOST_CUT_OFF_IN_A_ROW, Requests
@@ -179,7 +180,7 @@ def test_the_answer_is_asked_for_while_there_is_room(model_server, limits, cause
         return "The answer." if is_asked else ("Bash", {"command": "cat long"})
 
     model_server.script = script
-    sample = OpenRCA(max_turns=9)
+    sample = OpenRCA(store=Store(), max_turns=9)
     requests = play_the_program(sample, **limits)
     assert (requests.error, requests.ending, sample.forced_by) == (None, None, cause)
     assert read_prompt("out_of_room") in str(model_server.requests[-1]["messages"][-1]["content"])
@@ -192,7 +193,7 @@ def play_the_program(sample=None, **limits):
     @solver
     def program():
         async def solve(state, generate):
-            requests = Requests(sample or OpenRCA(max_turns=9), set())
+            requests = Requests(sample or OpenRCA(store=Store(), max_turns=9), set())
             made.append(requests)
             history = [ChatMessageUser(content="Why?")]
             with requests.scope:

@@ -35,13 +35,18 @@ def tireless(generated, model_server):
     """Runs the first case with a model that answers only when it is asked to."""
     answer = first_answer(generated)
 
-    def tireless(solver=None, code=LONG, window=10**6, model=None, **limits):
+    def tireless(solver=None, code=LONG, window=10**6, model=None, ignores_once=False, **limits):
+        ignored = []
+
         def script(request):
             # Digits take more tokens than the estimate allows for.
             tokens = len(json.dumps(request)) // 3
             if tokens > window:
                 return OVERFLOW
             last = str(request["messages"][-1]["content"])
+            if read_prompt("out_of_room") in last and ignores_once and not ignored:
+                ignored.append(request)
+                return Said(calls=[py(code)], input_tokens=tokens)
             if read_prompt("out_of_room") in last or '"root cause component"' in last:
                 return Said(answer, input_tokens=tokens)
             if read_prompt("out_of_turns") in last:
@@ -79,6 +84,13 @@ def test_a_token_limit(tireless, solver, limit):
 def test_a_result_that_the_limit_cannot_pay_for_is_cut(tireless, model_server):
     tireless(token_limit=7_000)
     assert "left out here" in results_of(model_server.requests[-1])[0]
+
+
+@pytest.mark.parametrize("limit", [70_000, 95_000])
+def test_a_second_request_for_the_answer_is_cut_to_what_is_left(tireless, model_server, limit):
+    tireless(token_limit=limit, ignores_once=True)
+    first, second = (json.dumps(request) for request in model_server.requests[-2:])
+    assert ("left out here" in first, "left out here" in second) == (False, True)
 
 
 def test_a_cost_limit(tireless):

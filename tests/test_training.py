@@ -207,7 +207,7 @@ def test_renumbered_samples_are_found_by_their_metadata(generated):
         return [sample.output.completion for sample in run(chosen, solver=guess("random")).samples]
 
     assert guesses(renumbered("0123")) == guesses(task())
-    assert "must keep its metadata" in run(renumbered("0", None)).error.message
+    assert "must keep its metadata" in run(renumbered("0", None)).samples[0].error.message
 
     by_day = bank(data_dir=str(generated), telemetry="day")
     sandboxes = [sample.sandbox for sample in by_day.dataset]

@@ -43,21 +43,31 @@ async def ask_for_answer(
     size = allowance.affordable_size(estimated_tokens(messages))
     shares = _SHARES_TRIED if is_too_long else (1.0, *_SHARES_TRIED)
     sizes = [int(share * size) for share in shares]
-    return await ask_until_it_fits(
-        lambda history: model.reply_in_words(history, tools), _cut_to_each(messages, sizes)
-    )
+
+    def cut_for_retry(history: Sequence[ChatMessage]) -> list[ChatMessage]:
+        shorter = cut_to(history, allowance.affordable_size(estimated_tokens(history)))
+        _note_any_cut(history, shorter)
+        return shorter
+
+    async def ask(history: list[ChatMessage]) -> ModelOutput:
+        return await model.reply_in_words(history, tools, cut_for_retry)
+
+    return await ask_until_it_fits(ask, _cut_to_each(messages, sizes))
 
 
 async def _cut_to_each(messages: Sequence[ChatMessage], sizes: list[int]) -> Histories:
-    whole = estimated_tokens(messages)
-    last_sent = math.inf
+    last_size = math.inf
     for size in sizes:
         history = cut_to(messages, size)
-        tokens = estimated_tokens(history)
-        if tokens >= last_sent:
-            continue
-        if tokens < whole:
-            note = f"To fit, the history is cut from about {whole:,} tokens to about {tokens:,}."
-            transcript().info(note, source="openrca")
-        last_sent = tokens
-        yield history
+        if estimated_tokens(history) < last_size:
+            last_size = estimated_tokens(history)
+            _note_any_cut(messages, history)
+            yield history
+
+
+def _note_any_cut(whole: Sequence[ChatMessage], sent: Sequence[ChatMessage]) -> None:
+    before = estimated_tokens(whole)
+    after = estimated_tokens(sent)
+    if after < before:
+        note = f"To fit, the history is cut from about {before:,} tokens to about {after:,}."
+        transcript().info(note, source="openrca")

@@ -1,7 +1,7 @@
 """One conversation's calls to a model."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import anyio
@@ -118,14 +118,24 @@ class ServedModel:
         return output
 
     async def reply_in_words(
-        self, messages: Sequence[ChatMessage], tools: Sequence[Tool | ToolInfo]
+        self,
+        messages: Sequence[ChatMessage],
+        tools: Sequence[Tool | ToolInfo],
+        cut_for_retry: Callable[[Sequence[ChatMessage]], list[ChatMessage]] = list,
     ) -> ModelOutput:
-        """With tools off. Where that is refused or ignored, the history is sent without them."""
+        """With tools off. Where that is refused or ignored, the history is sent without them.
+
+        Args:
+            messages: They end with the request.
+            tools: Those that the history calls.
+            cut_for_retry: Fits the history to what the first try has left of the limits.
+        """
         output = await self._reply_with_tools_off(messages, tools)
         times_asked = 1
         while should_ask_again(output, times_asked):
+            retold = without_tools(cut_for_retry(messages))
             with suspend_turn_limit():
-                output = await self.reply(without_tools(messages), tool_choice="none")
+                output = await self.reply(retold, tool_choice="none")
             times_asked += 1
         return output
 
