@@ -139,7 +139,7 @@ def test_the_provider_s_error_is_no_message(generated):
     overflow = ModelOutput.from_content("mock", "Too long.", stop_reason="model_length")
     ((line,), _) = exported(one_case(generated, py("1"), overflow))
     assert (roles(line), line["metadata"]["outcome"]) == (
-        "system user assistant tool",
+        "system user assistant tool user",
         "context_overflow",
     )
 
