@@ -103,7 +103,8 @@ def test_a_limit_keeps_the_turns_in_the_log(generated):
     model = scripted(*[("show_calls", {"component": "MG01"})] * 9)
     sample = first_sample(generated, investigator(), model, token_limit=250)
     assert sample.limit.type == "token"
-    assert len(results(sample)) == 2
+    # After one turn it is asked for the answer, and its calls from then on are not run.
+    assert len(results(sample)) == 1
     assert score_of(sample).value["strict"] == 0
 
 
