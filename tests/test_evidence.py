@@ -13,6 +13,8 @@ from pydantic import ValidationError
 
 from openrca_inspect import diagnose
 from openrca_inspect.benchmark.records import read_failures
+from openrca_inspect.evidence.engine import observe
+from openrca_inspect.evidence.plan import Plan
 from openrca_inspect.synth import synthesize
 from openrca_inspect.systems.description import Description, all_systems
 from tests.scenes import Scene, delay, loss
@@ -326,6 +328,17 @@ def test_a_notable_change_counts_only_beyond_the_series_own_swings(tmp_path, noi
         return scene.diagnosis().suspects[0].confidence
 
     assert (confidence({"DSKRead$": 3000}) > confidence({})) == counts
+
+
+@pytest.mark.parametrize("height", [5_000, 50_000])
+def test_a_kpi_that_no_notable_change_names_has_no_threshold(bank, height):
+    bank.kpi("Mysql01", "queue_length", 60_000, 200, (9, 5, height))
+    bank.write()
+    start = int(bank.window.timestamp())
+    plan = Plan(BANK.description.model_dump(), str(bank.folder), None, start, start + 1800)
+    clues = observe(plan).clues.query("name == 'queue_length'")
+    assert len(clues)
+    assert not (clues["is_notable"] | clues["is_slight"]).any()
 
 
 def test_a_system_in_another_zone_with_a_bare_description(tmp_path):

@@ -82,7 +82,7 @@ class Spans(_Section, frozen=True):
     callee: str | None = None
     """The component called, where that records no span of its own, such as a database."""
     status: str | None = None
-    """Whether a call to a `callee` worked."""
+    """Whether the span, or its call to a `callee`, worked."""
     succeeded: tuple[str, ...] = ("true", "ok", "0", "200")
     """The values of `status` that mean success, in any letter case. So does an empty cell."""
 
@@ -180,8 +180,9 @@ class Description(_Section, frozen=True):
     notable_changes: dict[_Pattern, PositiveFloat] = {}
     """By regular expression, the smallest change of a KPI that is worth calling a fault.
 
-    The first match counts. The default is a quarter of the series' median or range, whichever is
-    larger.
+    The first match counts. Where a reason's `rises` or `falls` names the KPI, a change this large
+    counts for more and a smaller one for less. A KPI with no match has no such threshold: its
+    changes are weighed only against its own level and noise.
     """
     tables: tuple[Table, ...]
 
