@@ -79,11 +79,12 @@ def observe_all(work: Path) -> tuple[list[Example], list[Example]]:
     """Every half hour of the open sets, quiet ones included, with hints and without."""
     with_hints, without = [], []
     for name, system_name in SETS.items():
-        make_copy(work / name, system_name)
         # Each day of market-pods holds only the half hour around its failure.
         for quiet in [False] if name == "market-pods" else [False, True]:
             for window in windows(work / name, system_name, quiet):
-                seen, bare = observe(window.plan), window.without_hints()
+                # From the CSV files, as a user who has built no columnar copy gets them.
+                seen = observe(replace(window.plan, columnar=None))
+                bare = window.without_hints()
                 clues = with_reasons(seen.clues, bare.plan.description, seen.topology)
                 with_hints.append((window, seen))
                 without.append((bare, replace(seen, reader=Reader(bare.plan), clues=clues)))

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from openrca_inspect.evidence.diagnosis import Template
 from openrca_inspect.evidence.lapses import Steps, lapses, steps_by_component
-from openrca_inspect.evidence.panel import Floats, Ints, Panel, quantile, ratio, tally
+from openrca_inspect.evidence.panel import Flags, Floats, Ints, Panel, quantile, ratio, tally
 from openrca_inspect.evidence.plan import MINUTE, Section
 from openrca_inspect.evidence.reading import Reader, numbered
 
@@ -20,7 +20,6 @@ _MASKS = (
     (r"\s+", " "),
 )
 _ERROR = r"(?i:\b(?:error|fatal|panic|critical|severe)\b)|Exception|[a-z]Error"
-_IS_KEPT = ~np.isin(np.arange(256), list(b"0123456789abcdef"))
 _MOST_TEMPLATES = 100
 _SLOT = 10
 # A table in which this many components write every minute is silent only when it is not recorded.
@@ -53,20 +52,26 @@ def _read(reader: Reader, table: Section) -> tuple[pd.DataFrame, Floats, Floats]
     """The templates, their lines in each minute, and the share of each minute that is recorded."""
     hosts: dict[str, int] = {}
     level = "level" if "level" in table["columns"] else None
-    parts, examples, shapes = [], [], 0
+    parts, shapes, examples = [], [], []
+    shape_count = 0
     for batch in reader.batches(table, "entries", **table["entries"], level=level):
         lines = batch["text"].combine_chunks()
         if level:
             space = pa.scalar(" ", lines.type)
             lines = pc.binary_join_element_wise(batch["level"].combine_chunks(), lines, space)
-        shape, example = _shapes(pc.utf8_slice_codeunits(lines, 0, _LINE_LENGTH))
-        parts.append((numbered(batch["component"], hosts), shape + shapes, batch["second"]))
-        examples.append(example)
-        shapes += len(example)
+        lines = pc.utf8_slice_codeunits(lines, 0, _LINE_LENGTH)
+        encoded = pc.dictionary_encode(shapes_of(lines))
+        shape = encoded.indices.to_numpy().astype(np.int64)
+        parts.append((numbered(batch["component"], hosts), shape + shape_count, batch["second"]))
+        shapes.append(encoded.dictionary)
+        examples.append(_least(lines, shape))
+        shape_count += len(encoded.dictionary)
     if not parts:
         return None
     host, shape, second = map(np.concatenate, zip(*parts, strict=True))
-    masked = example = pa.chunked_array(examples)
+    example = pa.chunked_array(examples)
+    # A template comes from the shape, never from an example, which depends on the line's batch.
+    masked = pa.chunked_array(shapes)
     for pattern, mask in _MASKS:
         masked = pc.replace_substring_regex(masked, pattern, mask)
     text_of, texts = pd.factorize(pc.utf8_slice_codeunits(masked, 0, _TEMPLATE_LENGTH).to_pandas())
@@ -97,18 +102,43 @@ def _read(reader: Reader, table: Section) -> tuple[pd.DataFrame, Floats, Floats]
     return kept.reset_index(drop=True), counts, recorded
 
 
-def _shapes(lines: pa.Array) -> tuple[Ints, pa.Array]:
-    """Number lines that are alike but for hexadecimal digits, and give one line of each number.
+def shapes_of(lines: pa.Array) -> pa.Array:
+    """The lines with a 0 for each number: a run of hexadecimal digits that holds a decimal one.
 
-    That leaves few for the regular expressions, which are twenty times slower.
+    Few shapes differ, which leaves little for the regular expressions. They are far slower.
     """
     offsets = np.frombuffer(lines.buffers()[1], np.int64, len(lines) + 1)
     raw = np.frombuffer(lines.buffers()[2] or b"", np.uint8, offsets[-1])
-    kept = np.flatnonzero(_IS_KEPT[raw])
-    buffers = [None, pa.py_buffer(np.searchsorted(kept, offsets)), pa.py_buffer(raw[kept])]
-    stripped = pa.Array.from_buffers(pa.large_binary(), len(lines), buffers)
-    shape = pc.dictionary_encode(stripped).indices.to_numpy().astype(np.int64)
-    return shape, _least(lines, shape)
+    is_digit = (raw >= ord("0")) & (raw <= ord("9"))
+    is_hex = is_digit | ((raw >= ord("a")) & (raw <= ord("f")))
+    # Whether a byte and the one before it are hexadecimal digits of the same line.
+    is_joined = np.zeros(len(raw) + 1, bool)
+    is_joined[1:-1] = is_hex[1:] & is_hex[:-1]
+    is_joined[offsets] = False
+    is_number = _with_joined_letters(is_digit, is_joined)
+
+    # The first byte of each number becomes a 0, and the others are dropped.
+    is_dropped = is_number & is_joined[:-1]
+    zeroed = raw.copy()
+    zeroed[is_number & ~is_dropped] = ord("0")
+    new_offsets = offsets - np.searchsorted(np.flatnonzero(is_dropped), offsets)
+    buffers = [None, pa.py_buffer(new_offsets), pa.py_buffer(zeroed[~is_dropped])]
+    return pa.Array.from_buffers(pa.large_string(), len(lines), buffers)
+
+
+def _with_joined_letters(is_digit: Flags, is_joined: Flags) -> Flags:
+    """Spread the digits' marks over the letters joined to them, to the right and then the left."""
+    is_number = is_digit.copy()
+    letters = np.flatnonzero(is_joined[1:-1] & is_number[:-1] & ~is_number[1:]) + 1
+    while len(letters):
+        is_number[letters] = True
+        letters = letters[is_joined[letters + 1]] + 1
+        letters = letters[~is_number[letters]]
+    letters = np.flatnonzero(is_joined[1:-1] & is_number[1:] & ~is_number[:-1])
+    while len(letters):
+        is_number[letters] = True
+        letters = letters[is_joined[letters]] - 1
+    return is_number
 
 
 def _least(lines: pa.Array, group: Ints) -> pa.Array:

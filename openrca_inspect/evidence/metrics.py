@@ -47,7 +47,10 @@ def _read(reader: Reader, table: Section) -> tuple[Panel, dict[str, str]] | None
     if not (is_number := np.abs(value) < _LARGEST).any():
         reader.unused[table["path"]] = f"It has no numbers in `{roles['value']}` near the window."
         return None
-    cell, kpi, second, value = (column[is_number] for column in (cell, kpi, second, value))
+    # The rounding of a sum depends on the order of its terms, so they are added by size.
+    kept = np.flatnonzero(is_number)
+    kept = kept[np.argsort(value[kept])]
+    cell, kpi, second, value = (column[kept] for column in (cell, kpi, second, value))
 
     # Sorted, so that the order of a file's rows cannot decide a tie.
     owner_of, owners = pd.factorize(
@@ -69,12 +72,14 @@ def _read(reader: Reader, table: Section) -> tuple[Panel, dict[str, str]] | None
 
     # A pod can move, so the sighting nearest to the window comes last and counts.
     distances = pd.Series(np.abs(since + second - reader.plan.start)).groupby(cell).min()
+    distance_of = dict(zip(distances.index.tolist(), distances.tolist(), strict=True))
     texts = list(cells)
-    return panel, {
-        str(owners[owner_of[number]]): node
-        for number in distances.sort_values(ascending=False).index
-        if (node := _named(roles["node_pattern"], texts[number]))
-    }
+    seen_on = {}
+    for number in sorted(distance_of, key=lambda number: (-distance_of[number], texts[number])):
+        node = _named(roles["node_pattern"], texts[number])
+        if node:
+            seen_on[str(owners[owner_of[number]])] = node
+    return panel, seen_on
 
 
 def _named(pattern: str | None, cell: str) -> str | None:

@@ -45,9 +45,10 @@ def read_spans(reader: Reader) -> Traces | None:
     if not parts:
         return None
     spans = _joined(parts)
-    names = sorted(hosts)
-    place = np.argsort([hosts[name] for name in names]).astype(np.int32)
-    host, callee = place[spans["host"]], place[spans["callee"]]
+    names = _renumber(spans, ("host", "callee"), hosts)
+    operation_names = _renumber(spans, ("operation",), operations)
+    _sort_and_drop_repeats(spans)
+    host, callee = spans["host"], spans["callee"]
     minute, ms, failed, count = spans["minute"], spans["ms"], spans["failed"], len(host)
 
     parents = pd.Index(spans["id"]).get_indexer(pd.Index(spans["parent"]))
@@ -88,7 +89,7 @@ def read_spans(reader: Reader) -> Traces | None:
     logs = panel(
         "own time of a span (ms)", "own time", (host[works], minute[works]), np.log1p(own[works])
     )
-    steps = _steps(names, [*operations], host, spans["operation"], minute, shape[1])
+    steps = _steps(names, operation_names, host, spans["operation"], minute, shape[1])
     panels = [replace(logs, values=np.expm1(logs.values), is_duration=True)]
     panels += lapses("trace", since, steps, {})
     host[leaf] = callee[leaf]
@@ -152,10 +153,34 @@ def _hashed(ids: pa.ChunkedArray) -> NDArray[np.uint64]:
 
 
 def _joined(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    """Each span once, whatever order the rows came in. Empties the parts."""
-    spans = {name: np.concatenate([part.pop(name) for part in parts]) for name in [*parts[0]]}
-    repeats = np.flatnonzero(pd.Index(spans["id"]).duplicated(keep=False))
-    keys = spans["parent"], -spans["ms"], spans["minute"], spans["id"]
-    repeats = repeats[np.lexsort([key[repeats] for key in keys])]
-    later = repeats[1:][spans["id"][repeats[1:]] == spans["id"][repeats[:-1]]]
-    return {name: np.delete(spans.pop(name), later) for name in [*spans]}
+    """Empties the parts, to save memory."""
+    return {name: np.concatenate([part.pop(name) for part in parts]) for name in [*parts[0]]}
+
+
+def _renumber(
+    spans: dict[str, np.ndarray], columns: tuple[str, ...], numbers: dict[str, int]
+) -> list[str]:
+    """Number the columns' texts by the alphabet, not in the order met. Returns the texts."""
+    texts = sorted(numbers)
+    place = np.argsort([numbers[text] for text in texts]).astype(np.int32)
+    for column in columns:
+        spans[column] = place[spans[column]]
+    return texts
+
+
+def _sort_and_drop_repeats(spans: dict[str, np.ndarray]) -> None:
+    """Leave one span of each id, in the order of the ids, whatever order the rows came in.
+
+    Of those that share an id, the one of the earliest minute stays, and then the longest.
+    """
+    order = np.argsort(spans["id"])
+    is_repeat = np.r_[False, np.diff(spans["id"][order]) == 0][: len(order)]
+    is_shared = is_repeat | np.roll(is_repeat, -1)
+    shared = order[is_shared]
+    keys = [spans["id"][shared], spans["minute"][shared], -spans["ms"][shared]]
+    keys += [spans[name][shared] for name in ("parent", "host", "callee", "operation", "failed")]
+    # `lexsort` sorts by its last key first.
+    order[is_shared] = shared[np.lexsort(keys[::-1])]
+    kept = order[~is_repeat]
+    for name in spans:
+        spans[name] = spans[name][kept]
