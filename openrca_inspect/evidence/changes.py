@@ -1,169 +1,213 @@
-"""Change points: the stretches in which a series departs from its usual level."""
+"""Change points: the stretches in which a series departs from its usual level.
+
+The strongest box of each series (see `boxes`) is widened to the whole stretch in which the series
+stays changed. That stretch is measured and ruled out, and the search is repeated beside it.
+"""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from numpy.lib.stride_tricks import sliding_window_view
 
-from openrca_inspect.evidence.panel import Floats, Ints, Panel, previous, quantile, ratio, steps
+from openrca_inspect.evidence.boxes import LONGEST, Boxes, BoxSearch, SeriesBlock, sums_before
+from openrca_inspect.evidence.panel import Flags, Floats, Ints, Panel, previous, quantile, ratio
 from openrca_inspect.evidence.plan import MINUTE, Plan
 
-LONGEST = 12
-"""The minutes over which a change is measured. It may last longer."""
-_LENGTHS = np.array([1, 2, 3, 4, 5, 6, 8, 10, LONGEST])
-# Changes just outside the window are found too, since they explain some within it.
-_LEAD, _TAIL = 8, 3
-_BASELINE, _LEAST_BASELINE = 30, 3
 _LEAST_READINGS = 4
-_LEAST_SIGMAS = 3
+_LEAST_READINGS_IF_USUAL_IS_KNOWN = 2
 # A change lasts as long as the series stays beyond this share of its height.
 _STILL_CHANGED = 0.35
-# A series of few calls may have been seen only during its fault.
-_NOISIEST_DURATION = 0.5
+# Turns the 90th percentile of the steps between neighbours into a standard deviation.
+_LARGE_STEP_IN_SIGMAS = 2.3
+# Limits memory. Each series is searched by itself, so it changes no result.
 _CELLS_AT_ONCE = 400_000
 
 
+@dataclass(frozen=True)
+class _Stretches:
+    """The whole change around each of some boxes. Matrices have a column for each minute."""
+
+    scaled: Floats
+    """The series in units of the change: 0 is usual, and 1 is the box's height."""
+    is_inside: Flags
+    """The readings that belong to the change."""
+    is_apart: Flags
+    """The minutes that are neither within the change nor next to it."""
+    first: Ints
+    last: Ints
+
+
 def find_changes(panel: Panel, plan: Plan) -> pd.DataFrame | None:
-    """A row for each change: the series' `row` and labels, its minutes and its measures."""
+    """A row for each change, or None if no series changes. The columns are:
+
+    row, component, name, topic, source: The series' place in the panel, and its labels.
+    first, last: The change's first and last minute, as columns of the panel.
+    onset, end: The same in Unix seconds.
+    usual, height: The level before, and the change's distance from it. A fall is negative.
+    sigmas: The strength, in units of the series' noise.
+    readings: How many the change has in its first `LONGEST` minutes.
+    holds: The share of its height that it keeps nearly throughout.
+    is_gradual: Whether its second minute is still well short of its height.
+    is_ongoing: Whether it lasts to the series' last reading.
+    recurrence: The share of the series' other readings that reach half of the height.
+    precedent: The share of the height that the series reaches for as long at other times.
+    zeros: The share of the series' readings that are zero.
+    peers, peer_swing: How many series have this name, and the median swing of those that move.
+    """
     if panel.is_duration:
-        usual = None if panel.usual is None else np.log1p(panel.usual)
-        panel = replace(panel, values=np.log1p(panel.values), usual=usual)
-    values = panel.values
-    centre = quantile(values, 0.5) if panel.usual is None else panel.usual
-    swing = np.fmax.reduce(np.abs(values - centre[:, None]), axis=1)
-    has_enough = (~np.isnan(values)).sum(axis=1) >= (_LEAST_READINGS if panel.usual is None else 2)
-    moving = np.flatnonzero(has_enough & (swing > 1e-9 * np.abs(centre)))
-    size = max(1, _CELLS_AT_ONCE // values.shape[1])
-    chunks = (moving[first : first + size] for first in range(0, len(moving), size))
-    found = [part for rows in chunks for part in _scan(panel, rows, plan)]
+        panel = _in_logarithms(panel)
+    swings = _swings_of_moving_series(panel)
+    moving = swings.index.to_numpy()
+    block_size = max(1, _CELLS_AT_ONCE // panel.values.shape[1])
+    found: list[pd.DataFrame] = []
+    for first in range(0, len(moving), block_size):
+        found += _scan(SeriesBlock(panel, moving[first : first + block_size]), plan)
     if not found:
         return None
+
     changes = pd.concat(found).sort_values(["row", "first"], ignore_index=True)
     if panel.is_duration:
-        during, changes["usual"] = (
-            np.expm1(changes["usual"] + changes["height"]),
-            np.expm1(changes["usual"]),
-        )
+        during = np.expm1(changes["usual"] + changes["height"])
+        changes["usual"] = np.expm1(changes["usual"])
         changes["height"] = during - changes["usual"]
-    swings = pd.Series(swing[moving], moving).groupby(panel.rows["name"])
-    rows = panel.rows[["component", "name", "topic", "source"]].assign(
+    labels = panel.rows[["component", "name", "topic", "source"]].assign(
         peers=panel.rows.groupby("name")["name"].transform("size"),
-        peer_swing=swings.transform("quantile", 0.5, "lower"),
+        peer_swing=swings.groupby(panel.rows["name"]).transform("quantile", 0.5, "lower"),
     )
-    return changes.join(rows, on="row")
+    return changes.join(labels, on="row")
 
 
-def _scan(panel: Panel, rows: Ints, plan: Plan) -> Iterator[pd.DataFrame]:
-    """Try a box of every start and length on each series, take the best, and repeat beside it."""
-    values = panel.values[rows]
-    is_read = ~np.isnan(values)
-    weights = np.where(is_read, 1.0 if panel.weights is None else panel.weights[rows], 0)
-    columns, series = np.arange(values.shape[1]), np.arange(len(rows))
-    first_start = (plan.start - panel.since) // MINUTE - _LEAD
-    starts = np.arange(first_start, (plan.end - panel.since) // MINUTE + _TAIL)
-    ends = np.minimum(starts + _LENGTHS[:, None], len(columns))
-    change, minutes = steps(values)
-    interval = quantile(minutes, 0.5)
-    # Differences of neighbours measure noise whatever the level does.
-    noise = 1.05 * quantile(np.abs(change) * np.sqrt(weights), 0.5)
-    noise = np.fmax(noise, np.broadcast_to(panel.least_noise, len(panel.values))[rows])
-    noise = noise.clip(max=_NOISIEST_DURATION) if panel.is_duration else noise
-    usual = _usual(panel, rows, starts)
+def _in_logarithms(panel: Panel) -> Panel:
+    usual = None if panel.usual is None else np.log1p(panel.usual)
+    return replace(panel, values=np.log1p(panel.values), usual=usual)
 
-    def in_boxes(cells: Floats) -> Floats:
-        sums = np.pad(np.cumsum(cells, axis=1), ((0, 0), (1, 0)))
-        return np.asarray(sums[:, ends] - sums[:, None, starts])
 
-    centre = usual[:, :1]
-    mass = in_boxes(weights)
-    heights = ratio(in_boxes(np.nan_to_num(values - centre) * weights), mass)
-    heights -= (usual - centre)[:, None]
-    strengths = (heights * panel.direction if panel.direction else np.abs(heights)) * np.sqrt(mass)
-    is_dense = in_boxes(1.0 * is_read) * interval[:, None, None] >= 0.7 * _LENGTHS[:, None]
-    strengths = np.where(is_dense & is_read[:, None, starts], strengths, 0).astype(np.float32)
+def _swings_of_moving_series(panel: Panel) -> pd.Series:
+    """By row, the farthest that a series gets from its centre. Flat and scant ones are left out."""
+    if panel.usual is None:
+        centre = quantile(panel.values, 0.5)
+        least_readings = _LEAST_READINGS
+    else:
+        centre = panel.usual
+        least_readings = _LEAST_READINGS_IF_USUAL_IS_KNOWN
+    swing = np.fmax.reduce(np.abs(panel.values - centre[:, None]), axis=1)
+    has_enough = (~np.isnan(panel.values)).sum(axis=1) >= least_readings
+    moving = np.flatnonzero(has_enough & (swing > 1e-9 * np.abs(centre)))
+    return pd.Series(swing[moving], moving)
+
+
+def _scan(block: SeriesBlock, plan: Plan) -> Iterator[pd.DataFrame]:
+    """Each round gives the strongest change left of every series that has one."""
+    search = BoxSearch(block, plan)
     # No change reaches across a gap in its series, or into another change.
-    is_barrier = ~is_read & (columns - previous(is_read) > 2 * interval[:, None] + 1)
-
-    for _ in range(2 + len(starts) // 15):
-        length, place = np.divmod(strengths.reshape(len(rows), -1).argmax(axis=1), len(starts))
-        strength, height = strengths[series, length, place], heights[series, length, place]
-        level = usual[series, place]
-        is_clear = (strength > _LEAST_SIGMAS * noise) & (np.abs(height) > 1e-6 * np.abs(level))
-        is_clear &= np.abs(height) > 1e-9 * np.fmax.reduce(np.abs(values), axis=1)
-        if not len(at := np.flatnonzero(is_clear)):
+    minutes_since_reading = block.minutes - previous(block.is_read)
+    is_barrier = ~block.is_read & (minutes_since_reading > 2 * block.interval[:, None] + 1)
+    # A longer window has room for more changes: one more for each quarter of an hour.
+    most_changes = 2 + len(search.starts) // 15
+    for _ in range(most_changes):
+        boxes = search.strongest()
+        if not len(boxes.series):
             return
-        start, end = starts[place[at], None], ends[length[at], place[at]][:, None]
-        # The series in units of the change: 0 is usual, and 1 is its height.
-        scaled = (values[at] - level[at, None]) / height[at, None]
-        is_calm = (scaled < _STILL_CHANGED) | is_barrier[at]
-        calm_before = np.where(is_calm & (columns < start), columns, -1).max(axis=1)
-        calm_after = np.where(is_calm & (columns >= end), columns, len(columns)).min(axis=1)
-        inside = (columns > calm_before[:, None]) & (columns < calm_after[:, None])
-        inside &= scaled >= _STILL_CHANGED
-        first, last = inside.argmax(axis=1), np.where(inside, columns, 0).max(axis=1)
-        is_apart = (columns < first[:, None] - 1) | (columns > last[:, None] + 1)
-        elsewhere = np.where(is_apart, scaled, np.nan)
-        smoothed = _running_mean(elsewhere, _LENGTHS[length[at]])
-        others = (~np.isnan(elsewhere)).sum(axis=1)
-        # The noise of a series that is mostly still but often leaps is that of its leaps.
-        leaps = quantile(np.where(is_apart, np.abs(change[at]), np.nan), 0.9) / 2.3
-        spread = np.fmax(noise[at], leaps * (panel.kind == "metric"))
-        times = panel.times(rows[at])
-        began = times[np.arange(len(at)), first]
-        last_calm = np.fmax.reduce(np.where(columns < first[:, None], times, np.nan), axis=1)
-        waited = np.fmin(began - last_calm, interval[at] * MINUTE)
+        stretches = _widen(block, boxes, is_barrier[boxes.series])
+        yield _measure(block, boxes, stretches)
+        is_barrier[boxes.series] |= ~stretches.is_apart
+        last_taken = np.maximum(stretches.last + 1, boxes.end - 1)
+        search.rule_out(boxes.series, stretches.first, last_taken)
+
+
+def _widen(block: SeriesBlock, boxes: Boxes, is_barrier: Flags) -> _Stretches:
+    """Follow each series from its box in both directions, until it is calm or meets a barrier."""
+    minutes = block.minutes
+    scaled = (block.values[boxes.series] - boxes.usual[:, None]) / boxes.height[:, None]
+    is_calm = (scaled < _STILL_CHANGED) | is_barrier
+    is_calm_before = is_calm & (minutes < boxes.start[:, None])
+    is_calm_after = is_calm & (minutes >= boxes.end[:, None])
+    last_calm = np.where(is_calm_before, minutes, -1).max(axis=1)
+    next_calm = np.where(is_calm_after, minutes, len(minutes)).min(axis=1)
+
+    is_inside = (minutes > last_calm[:, None]) & (minutes < next_calm[:, None])
+    is_inside &= scaled >= _STILL_CHANGED
+    first = is_inside.argmax(axis=1)
+    last = np.where(is_inside, minutes, 0).max(axis=1)
+    is_apart = (minutes < first[:, None] - 1) | (minutes > last[:, None] + 1)
+    return _Stretches(scaled, is_inside, is_apart, first, last)
+
+
+def _measure(block: SeriesBlock, boxes: Boxes, stretches: _Stretches) -> pd.DataFrame:
+    """`find_changes` explains the columns."""
+    minutes = block.minutes
+    each = np.arange(len(boxes.series))
+    is_read = block.is_read[boxes.series]
+    times = block.panel.times(block.rows[boxes.series])
+    is_early = minutes < stretches.first[:, None] + LONGEST
+    is_in_box = (minutes >= boxes.start[:, None]) & (minutes < boxes.end[:, None])
+    second_minute = np.minimum(stretches.first + 1, stretches.last)
+    elsewhere = np.where(stretches.is_apart, stretches.scaled, np.nan)
+    return pd.DataFrame(
+        {
+            "row": block.rows[boxes.series],
+            "first": stretches.first,
+            "last": stretches.last,
+            "onset": _onsets(block, boxes, stretches.first, times),
+            "end": times[each, stretches.last],
+            "usual": boxes.usual,
+            "height": boxes.height,
+            "sigmas": _sigmas(block, boxes, stretches.is_apart),
+            "readings": (stretches.is_inside & is_early).sum(axis=1),
+            "recurrence": _recurrence(elsewhere),
+            "is_ongoing": stretches.last == np.where(is_read, minutes, 0).max(axis=1),
+            "is_gradual": stretches.scaled[each, second_minute] < 0.75,
+            "zeros": (block.values[boxes.series] == 0).sum(axis=1) / is_read.sum(axis=1),
+            "precedent": _precedent(elsewhere, boxes.length),
+            "holds": quantile(np.where(is_in_box, stretches.scaled, np.nan), 0.1),
+        }
+    )
+
+
+def _onsets(block: SeriesBlock, boxes: Boxes, first: Ints, times: Floats) -> Floats:
+    """Halfway between the first changed reading and the one before, or when that one was due."""
+    first_changed = times[np.arange(len(times)), first]
+    earlier_times = np.where(block.minutes < first[:, None], times, np.nan)
+    last_calm = np.fmax.reduce(earlier_times, axis=1)
+    unseen_seconds = np.fmin(first_changed - last_calm, block.interval[boxes.series] * MINUTE)
+    if block.panel.kind == "metric":
         # A reading stamped on the minute mostly sums up the minute that starts there.
-        waited -= MINUTE * (began % MINUTE == 0) * (panel.kind == "metric")
-        yield pd.DataFrame(
-            {
-                "row": rows[at],
-                "first": first,
-                "last": last,
-                "onset": began - waited.clip(0) / 2,
-                "end": times[np.arange(len(at)), last],
-                "usual": level[at],
-                "height": height[at],
-                "sigmas": strength[at] / np.maximum(spread, 1e-3 * strength[at]),
-                "readings": (inside & (columns < first[:, None] + LONGEST)).sum(axis=1),
-                "recurrence": ((elsewhere > 0.5).sum(axis=1) + 0.5) / (others + 1),
-                "is_ongoing": last == np.where(is_read[at], columns, 0).max(axis=1),
-                "is_gradual": scaled[np.arange(len(at)), np.minimum(first + 1, last)] < 0.75,
-                "zeros": (values[at] == 0).sum(axis=1) / is_read[at].sum(axis=1),
-                "precedent": np.nan_to_num(quantile(smoothed, 0.95), nan=0.3),
-                "holds": quantile(
-                    np.where((columns >= start) & (columns < end), scaled, np.nan), 0.1
-                ),
-            }
-        )
-        is_barrier[at] |= ~is_apart
-        overlaps = (starts <= np.maximum(last[:, None] + 1, end - 1)[..., None]) & (
-            ends >= first[:, None, None]
-        )
-        strengths[at] *= ~overlaps
-        strengths[~is_clear] = 0
+        unseen_seconds -= MINUTE * (first_changed % MINUTE == 0)
+    return np.asarray(first_changed - unseen_seconds.clip(0) / 2)
+
+
+def _sigmas(block: SeriesBlock, boxes: Boxes, is_apart: Flags) -> Floats:
+    noise = block.noise[boxes.series]
+    if block.panel.kind == "metric":
+        # The noise of a series that is mostly still but often leaps is that of its leaps.
+        other_steps = np.where(is_apart, np.abs(block.steps[boxes.series]), np.nan)
+        noise = np.fmax(noise, quantile(other_steps, 0.9) / _LARGE_STEP_IN_SIGMAS)
+    # A series with no noise at all gets 1,000 sigmas.
+    return np.asarray(boxes.strength / np.maximum(noise, 1e-3 * boxes.strength))
+
+
+def _recurrence(elsewhere: Floats) -> Floats:
+    high_readings = (elsewhere > 0.5).sum(axis=1)
+    readings = (~np.isnan(elsewhere)).sum(axis=1)
+    # Half a high reading is added, so that a short history cannot show that it never happens.
+    return np.asarray((high_readings + 0.5) / (readings + 1))
+
+
+def _precedent(elsewhere: Floats, lengths: Ints) -> Floats:
+    highest = quantile(_running_mean(elsewhere, lengths), 0.95)
+    # With no other readings, it is the value that counts neither for nor against a clue.
+    return np.nan_to_num(highest, nan=0.3)
 
 
 def _running_mean(values: Floats, lengths: Ints) -> Floats:
-    """Over each row's own number of minutes, up to each value."""
+    """Over each row's own number of minutes, up to each value. NaN where the value is."""
     starts = (np.arange(values.shape[1]) + 1 - lengths[:, None]).clip(0)
+    is_read = ~np.isnan(values)
 
-    def summed(cells: Floats) -> Floats:
-        sums = np.pad(np.cumsum(cells, axis=1), ((0, 0), (1, 0)))
+    def running_sum(cells: Floats) -> Floats:
+        sums = sums_before(cells)
         return np.asarray(sums[:, 1:] - np.take_along_axis(sums, starts, 1))
 
-    return ratio(summed(np.nan_to_num(values)), summed(1.0 * ~np.isnan(values))) + 0 * values
-
-
-def _usual(panel: Panel, rows: Ints, starts: Ints) -> Floats:
-    """What each series is expected to be at each start."""
-    values = panel.values[rows]
-    # Spans and logs may be recorded for so few minutes that faults fill half of them.
-    overall = quantile(values, 0.5 - 0.15 * panel.direction)[:, None]
-    overall = overall if panel.usual is None else panel.usual[rows, None]
-    if panel.kind != "metric":
-        return np.repeat(overall, len(starts), axis=1)
-    before = sliding_window_view(values, _BASELINE, axis=1)[:, starts - _BASELINE]
-    has_history = (~np.isnan(before)).sum(axis=2) >= _LEAST_BASELINE
-    return np.where(has_history, quantile(before, 0.5), overall)
+    means = ratio(running_sum(np.nan_to_num(values)), running_sum(1.0 * is_read))
+    return np.where(is_read, means, np.nan)

@@ -1,7 +1,8 @@
-"""Changes as clues: whose they are, which reasons they point to, and what speaks for them."""
+"""Changes as clues: whose they are, and what the system's description says of them."""
 
 import re
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -12,154 +13,163 @@ from openrca_inspect.evidence.topology import Topology
 from openrca_inspect.evidence.vocabulary import is_better_high, reason_topics
 
 RESOURCES = ("cpu", "memory", "read", "write", "space", "disk", "restart")
-# Two changes are alike if their heights lie within this factor.
+# Two changes are alike if their sizes lie within this factor.
 _ALIKE = 3
+# A change is outdone by one that has at least this share of its size.
+_OUTDONE = 0.9
+# A change belongs to a node or a service if this share of its pods show it.
 _MOST_OF_A_GROUP = 0.7
 # A description's notable change is that of a healthy series, not of one that swings as far anyway.
 _CLEAR_SIGMAS = 5
-_TOPIC_FEATURES = {
-    "is_cpu": ("cpu",),
-    "is_memory": ("memory",),
-    "is_disk": ("read", "write", "space", "disk"),
-    "is_restart": ("restart",),
-    "is_network": ("network",),
-    "is_balance": ("balance",),
-    "is_loss": ("loss",),
-    "is_latency": ("latency",),
-    "is_own_time": ("own time",),
-    "is_wait": ("steady waits", "erratic waits"),
-    "is_failure": ("failed calls", "errors"),
-    "is_error_line": ("error lines",),
-    "is_other_line": ("lines",),
-    "is_missing_line": ("missing lines",),
-    "is_missing_span": ("missing spans",),
-}
+# Sizes are logarithms within this bound, so that slots this far apart cannot overlap.
+_LARGEST_SIZE = 300
+_SLOT_WIDTH = 1000
 
 
 def as_clues(changes: pd.DataFrame, description: Section, topology: Topology) -> pd.DataFrame:
-    """Add `owner`, the candidate that a change speaks against, and what the description says."""
+    """The changes that speak against a candidate, with the columns of `with_reasons` and these:
+
+    owner: The candidate: the series' component, or its service or node.
+    rises, worsens: Whether the series goes up, and whether that is its bad direction.
+    kpi: A number shared by the changes of one series name in one direction.
+    alike, outdone: How many others of that `kpi` begin with it and are a third as large or more,
+        and how many of those are about as large or larger.
+    """
     clues = changes.assign(rises=changes["height"] > 0)
     is_metric = clues["kind"] == "metric"
-    clues["worsens"] = ~is_metric | (
-        clues["rises"] != clues["source"].where(is_metric, "").map(is_better_high)
-    )
+    high_is_good = clues["source"].where(is_metric, "").map(is_better_high)
+    clues["worsens"] = ~is_metric | (clues["rises"] != high_is_good)
     clues["kpi"] = clues.groupby(["name", "rises"]).ngroup()
-    clues["alike"] = _alike(clues, clues["kpi"].to_numpy(), 1 / _ALIKE) - 1
-    clues["outdone"] = _alike(clues, clues["kpi"].to_numpy(), 0.9) - 1
+    # Less one, since each clue counts itself.
+    clues["alike"] = _count_simultaneous(clues, clues["kpi"].to_numpy(), 1 / _ALIKE) - 1
+    clues["outdone"] = _count_simultaneous(clues, clues["kpi"].to_numpy(), _OUTDONE) - 1
     clues["owner"] = clues["component"].map(cache(topology.candidate_for))
-    has_own_border = clues["topic"].str.endswith("waits")
-    for group_of, inside, eligible in (
-        (topology.node_of, topology.guests, clues["topic"].isin(RESOURCES)),
-        (topology.service_of, topology.members, ~has_own_border),
-    ):
-        group = clues["component"].map(group_of).where(eligible)
-        together = clues.groupby([clues["kpi"], group], dropna=False).ngroup().to_numpy()
-        alike, far_larger = (_alike(clues, together, factor) for factor in (1 / _ALIKE, _ALIKE))
-        size = group.map({name: len(pods) for name, pods in inside.items()}).astype(float)
-        is_shared = (alike >= np.maximum(2, _MOST_OF_A_GROUP * size)) & (far_larger == 0)
-        is_shared &= group.isin(topology.level_of)
-        clues["owner"] = clues["owner"].mask(is_shared, group)
-        for name in ("alike", "outdone"):
-            clues[name] = (clues[name] - (alike - 1) * is_shared).clip(0)
+
+    # Pods share only resources with their node. A service has a series of waits of its own.
+    nodes = clues["component"].map(topology.node_of).where(clues["topic"].isin(RESOURCES))
+    is_wait = clues["topic"].str.endswith("waits")
+    services = clues["component"].map(topology.service_of).where(~is_wait)
+    _hand_to_groups(clues, nodes, topology.guests, topology)
+    _hand_to_groups(clues, services, topology.members, topology)
+
     clues = clues[clues["owner"].notna()].reset_index(drop=True)
     return with_reasons(clues, description, topology)
 
 
-def _alike(clues: pd.DataFrame, group: Ints, factor: float) -> Ints:
-    """How many in each clue's group begin within a minute and reach this factor of its height."""
-    size = np.log((clues["height"].abs() * clues["sigmas"].clip(1, 20)).to_numpy()).clip(-300, 300)
-    cell = group * (clues["first"].max() + 3.0) + clues["first"].to_numpy()
-    ordered = np.sort(cell * 1000 + size)
-    near = (cell + np.array([[-1], [0], [1]])) * 1000
-    above = np.searchsorted(ordered, near + size + np.log(factor))
-    return np.asarray((np.searchsorted(ordered, near + 500) - above).sum(axis=0))
+def _hand_to_groups(
+    clues: pd.DataFrame, group: pd.Series, pods_of: dict[str, list[str]], topology: Topology
+) -> None:
+    """Make a node or a service the owner of each change that most of its pods show alike.
+
+    `group` names the one that each clue could belong to, if any.
+    """
+    kpi_in_group = clues.groupby([clues["kpi"], group], dropna=False).ngroup().to_numpy()
+    alike = _count_simultaneous(clues, kpi_in_group, 1 / _ALIKE)
+    far_larger = _count_simultaneous(clues, kpi_in_group, _ALIKE)
+    pod_count = group.map({name: len(pods) for name, pods in pods_of.items()}).astype(float)
+    is_shared = (alike >= np.maximum(2, _MOST_OF_A_GROUP * pod_count)) & (far_larger == 0)
+    is_shared &= group.isin(topology.level_of)
+    clues["owner"] = clues["owner"].mask(is_shared, group)
+
+    # The group's other pods now show the same fault, so they no longer count against the clue.
+    other_pods = (alike - 1) * is_shared
+    for column in ("alike", "outdone"):
+        clues[column] = (clues[column] - other_pods).clip(0)
+
+
+def _count_simultaneous(clues: pd.DataFrame, group: Ints, factor: float) -> Ints:
+    """How many in each clue's group begin within a minute and reach this factor of its size.
+
+    Comparing all pairs would be slow. So the clues are laid out on one line, where each group has
+    a slot for each minute and a clue's size is its place in the slot. Counting is then bisecting.
+    """
+    sizes = (clues["height"].abs() * clues["sigmas"].clip(1, 20)).to_numpy()
+    size = np.log(sizes).clip(-_LARGEST_SIZE, _LARGEST_SIZE)
+    # Two slots stay empty, so that a group's last minute is no neighbour of the next one's first.
+    slots_per_group = clues["first"].max() + 3.0
+    slot = group * slots_per_group + clues["first"].to_numpy()
+    line = np.sort(slot * _SLOT_WIDTH + size)
+
+    counts = np.zeros(len(clues), np.int64)
+    for minutes_later in (-1, 0, 1):
+        middle = (slot + minutes_later) * _SLOT_WIDTH
+        first_large_enough = np.searchsorted(line, middle + size + np.log(factor))
+        end_of_slot = np.searchsorted(line, middle + _SLOT_WIDTH / 2)
+        counts += end_of_slot - first_large_enough
+    return counts
 
 
 def with_reasons(clues: pd.DataFrame, description: Section, topology: Topology) -> pd.DataFrame:
+    """Add what the description says of each clue:
+
+    hinted: The names of the reasons whose `rises`, `falls`, `logs` or `calls` match it.
+    is_named: Whether the name of a reason that its owner can have speaks of its topic.
+    names_another: Whether it is an error line that names another candidate.
+    is_notable, is_slight: Whether it clearly reaches its KPI's entry in `notable_changes`, or
+        falls short of it. With no entry it is neither.
+    """
     reasons = description["reasons"]
-    # A draft's reasons are placeholders, and must not count against every clue.
-    says_nothing = not any(reason_topics(reason["name"]) for reason in reasons)
-
-    @cache
-    def hinted(kind: str, source: str, topic: str, rises: bool) -> frozenset[str]:
-        key = "logs" if kind == "log" else "rises" if rises else "falls"
-        return frozenset(
-            reason["name"]
-            for reason in reasons
-            if topic == f"{reason['calls']} waits"
-            or (source and any(re.search(pattern, source) for pattern in reason[key]))
-        )
-
-    @cache
-    def is_named(owner: str, topic: str) -> bool:
-        possible = (reason for reason in reasons if topology.level_of[owner] in reason["levels"])
-        return says_nothing or any(topic in reason_topics(reason["name"]) for reason in possible)
-
-    @cache
-    def notable(kind: str, source: str) -> float:
-        changes = description["notable_changes"].items() if kind == "metric" else ()
-        return next((size for pattern, size in changes if re.search(pattern, source)), np.nan)
-
-    @cache
-    def names_another(owner: str, topic: str, source: str) -> bool:
-        """Such an error is about a call that failed, and not about the one who reports it."""
-        named = topology.level_of.keys() & re.findall(r"[\w-]+", source)
-        return topic == "error lines" and bool(named - {owner, topology.service_of.get(owner)})
-
-    def of_each(function: object, *columns: str) -> list[object]:
-        return list(map(function, *(clues[name].tolist() for name in columns)))  # type: ignore[call-overload]
-
-    least = np.array(of_each(notable, "kind", "source"), float)
-    least[clues["topic"] == "balance"] = np.nan
+    hinted = _for_each(clues, partial(_hinted_reasons, reasons), "kind", "source", "topic", "rises")
+    is_named = _for_each(clues, partial(_is_named, reasons, topology), "owner", "topic")
+    names_another = _for_each(clues, partial(_names_another, topology), "owner", "topic", "source")
+    thresholds = _for_each(clues, partial(_threshold, description), "kind", "source", "topic")
+    threshold = np.array(thresholds, float)
+    height = clues["height"].abs()
     return clues.assign(
-        hinted=pd.Series(of_each(hinted, "kind", "source", "topic", "rises"), dtype=object),
-        is_named=pd.Series(of_each(is_named, "owner", "topic"), dtype=bool),
-        names_another=pd.Series(of_each(names_another, "owner", "topic", "source"), dtype=bool),
-        is_notable=(clues["height"].abs() >= least) & (clues["sigmas"] >= _CLEAR_SIGMAS),
-        is_slight=clues["height"].abs() < least,
+        hinted=pd.Series(hinted, dtype=object),
+        is_named=pd.Series(is_named, dtype=bool),
+        names_another=pd.Series(names_another, dtype=bool),
+        is_notable=(height >= threshold) & (clues["sigmas"] >= _CLEAR_SIGMAS),
+        is_slight=height < threshold,
     )
 
 
-def clue_features(clues: pd.DataFrame) -> pd.DataFrame:
-    """Numbers of about the size of 1, none of which knows a system, a component or a clock."""
-    height, usual = clues["height"].abs(), clues["usual"].abs()
-    during = (clues["usual"] + clues["height"]).abs()
-    # A description knows that five points more of a nearly full memory are much.
-    relative = (height / np.maximum(usual, during)).mask(clues["is_notable"], 1)
-    is_metric, has_peers = clues["kind"] == "metric", clues["peers"] >= 3
-    # A count that is usually zero has no scale of its own, and one or two of anything mean little.
-    from_nothing = is_metric & ((usual == 0) | (clues["zeros"] > 0.2)) & ~clues["is_notable"]
-    # A slow component is more often a victim than a cause, whatever a hint says of its latency.
-    is_hinted = clues["hinted"].astype(bool) & is_metric & (clues["topic"] != "latency")
+def _for_each(clues: pd.DataFrame, function: Callable[..., object], *columns: str) -> list[object]:
+    """The function's result for each clue's cells in these columns. Most clues repeat another's."""
+    remembered = cache(function)
+    cells = [clues[column].tolist() for column in columns]
+    return [remembered(*row) for row in zip(*cells, strict=True)]
 
-    # A change that lasts to the end of the data would have had more.
-    readings = clues["readings"] + (clues["is_ongoing"] & is_metric)
 
-    def log(values: pd.Series, low: float, high: float) -> pd.Series:
-        return pd.Series(np.log(values.clip(low, high))).fillna(0)
+def _hinted_reasons(
+    reasons: list[Section], kind: str, source: str, topic: str, rises: bool
+) -> frozenset[str]:
+    if kind == "log":
+        key = "logs"
+    elif rises:
+        key = "rises"
+    else:
+        key = "falls"
+    names = set()
+    for reason in reasons:
+        matches_calls = topic == f"{reason['calls']} waits"
+        matches_source = source and any(re.search(pattern, source) for pattern in reason[key])
+        if matches_calls or matches_source:
+            names.add(reason["name"])
+    return frozenset(names)
 
-    features = {
-        "bias": 1,
-        "sigmas": log(clues["sigmas"] / 10, 0, 5),
-        "relative": log(relative, 0.002, 1),
-        "event_sigmas": log(clues["sigmas"] / 10, 0, 3) * ~is_metric,
-        "vanishes": -log(during / usual, 0.1, 1) * ~is_metric,
-        "from_nothing": from_nothing,
-        "size_from_nothing": log(height / 100, 0.005, 10) * from_nothing,
-        "readings": log(readings / 3, 0, 1.7) * (clues["kind"] != "log"),
-        "log_readings": log(clues["readings"] / 3, 0, 1) * (clues["kind"] == "log"),
-        "recurrence": log(clues["recurrence"] / 0.05, 0.5, 10) * is_metric,
-        "precedent": log(clues["precedent"] / 0.3, 0.3, 4) * is_metric,
-        "holds": clues["holds"].clip(0, 0.7) - 0.7,
-        "over_peer_swing": log(height / clues["peer_swing"], 0.1, 30) * has_peers * is_metric,
-        "alike": np.log1p(clues["alike"]),
-        "outdone": np.log1p(clues["outdone"]),
-        "names_another": clues["names_another"],
-        "eases": ~clues["worsens"] & ~is_hinted,
-        "is_named": is_hinted
-        | (clues["is_named"] & (clues["worsens"] | (clues["topic"] == "balance"))),
-        "is_slight": is_hinted & clues["is_slight"],
-        "is_notable": is_hinted & clues["is_notable"] & (readings > 1),
-    }
-    topics = {name: clues["topic"].isin(within) for name, within in _TOPIC_FEATURES.items()}
-    return pd.DataFrame(features | topics, index=clues.index).astype(float)
+
+def _is_named(reasons: list[Section], topology: Topology, owner: str, topic: str) -> bool:
+    # A draft's reasons are placeholders, and must not count against every clue.
+    if not any(reason_topics(reason["name"]) for reason in reasons):
+        return True
+    possible = [reason for reason in reasons if topology.level_of[owner] in reason["levels"]]
+    return any(topic in reason_topics(reason["name"]) for reason in possible)
+
+
+def _names_another(topology: Topology, owner: str, topic: str, source: str) -> bool:
+    """Such an error is about a call that failed, and not about the one who reports it."""
+    if topic != "error lines":
+        return False
+    named = topology.level_of.keys() & re.findall(r"[\w-]+", source)
+    return bool(named - {owner, topology.service_of.get(owner)})
+
+
+def _threshold(description: Section, kind: str, source: str, topic: str) -> float:
+    """The first of the `notable_changes` that matches the KPI, or NaN."""
+    # A balance is a ratio of two KPIs, so it is not in the unit of either.
+    if kind == "metric" and topic != "balance":
+        for pattern, size in description["notable_changes"].items():
+            if re.search(pattern, source):
+                return float(size)
+    return np.nan

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from openrca_inspect.evidence.changes import find_changes
-from openrca_inspect.evidence.clues import as_clues, clue_features
+from openrca_inspect.evidence.clues import as_clues
 from openrca_inspect.evidence.diagnosis import Call, Diagnosis, Finding, Series, Telemetry, Template
+from openrca_inspect.evidence.features import clue_features
 from openrca_inspect.evidence.findings import as_finding, as_suspect
 from openrca_inspect.evidence.logs import read_logs
 from openrca_inspect.evidence.metrics import read_metrics

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from openrca_inspect.evidence.changes import LONGEST
+from openrca_inspect.evidence.boxes import LONGEST
 from openrca_inspect.evidence.clues import RESOURCES
 from openrca_inspect.evidence.plan import MINUTE, Plan
 from openrca_inspect.evidence.topology import Topology
