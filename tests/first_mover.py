@@ -10,8 +10,8 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 
-from openrca_inspect.synth.profile import load_site
-from openrca_inspect.synth.real.profile import real_site
+from openrca_inspect.synth.realism import REAL
+from openrca_inspect.synth.site import Site
 
 MINUTE = 60
 SLOW_MS = 20
@@ -41,7 +41,7 @@ def read_series(folder, system, table, day):
 
 class FirstMover:
     def __init__(self, folder, system, day):
-        self.system, self.site = system, load_site(system)
+        self.system, self.site = system, Site(system, REAL)
         self.runs = pd.DataFrame(self._runs(folder, day), columns=["at", "host", "kpi", "length"])
         self.calls = self._calls(folder, day)
 
@@ -85,8 +85,8 @@ class FirstMover:
     def _runs(self, folder, day):
         """Three or more readings on end, well away from where the series rests."""
         for table in (table for table in self.system.description.tables if table.series):
-            profile = real_site(self.site).profile.tables[table.name]
-            least = {name: kpis.moves[0] for kpis in profile if kpis.leads for name in kpis.names}
+            kpis = self.site.kpis[table.name]
+            least = {kpi.name: kpi.group.moves[0] for kpi in kpis if kpi.group.leads}
             if not least:
                 continue
             frame = read_series(folder, self.system, table, day)

@@ -21,8 +21,8 @@ from tests.first_mover import FirstMover, read_series, solves
 from tests.support import run, score_of
 from tests.test_synth import BANK, MARKET, TELECOM, contents, failures_of, load, write_record
 
-# Of the `generated` fixture as version 0.1.0 writes it, with NumPy 2.4 and PyArrow 27.
-RELEASED_DIGEST = "259c3e30983ab6cff6c6d8548190c65f92a3ea11115ad545f35e669faf574e8e"
+# Of the `generated` fixture's labels, questions and marker as version 0.1.0 writes them.
+RELEASED_DIGEST = "cfa21902d2f949f57d4d07cf1aef41aaa2939c04e39bc131d52db3fc35314ce6"
 SYSTEMS = [BANK, TELECOM, pytest.param(MARKET, marks=pytest.mark.slow)]
 
 
@@ -56,13 +56,24 @@ def assert_solvable(out, system):
         assert solves(mover, failures), (failures, mover.answer(failures[0].window_start))
 
 
-def test_clean_is_byte_for_byte_what_the_first_release_wrote(generated):
-    """Apart from Telecom's spans, whose calls that release had wrong."""
-    written = contents(generated).items()
-    corrected = "Telecom/telemetry/*/trace/*"
-    files = sorted((path.as_posix(), data) for path, data in written if not path.match(corrected))
+def test_clean_has_the_failures_and_questions_that_the_first_release_wrote(generated):
+    files = sorted(
+        (path.as_posix(), data)
+        for path, data in contents(generated).items()
+        if "telemetry" not in path.parts
+    )
     digest = hashlib.sha256(b"".join(name.encode() + data for name, data in files))
     assert digest.hexdigest() == RELEASED_DIGEST
+
+
+@pytest.mark.parametrize("system", [BANK, TELECOM], ids=["Bank", "Telecom"])
+def test_clean_and_real_are_the_same_system(real, tmp_path, system):
+    """Each clean series is also a real one."""
+    synthesize(tmp_path, system.name, cases=1, size="2mb")
+    for table in system.description.tables:
+        if table.series:
+            clean, restless = (series_of(out, system, table.name) for out in (tmp_path, real))
+            assert set(clean.columns) <= set(restless.columns), table.name
 
 
 @pytest.mark.parametrize("system", [BANK, TELECOM], ids=["Bank", "Telecom"])

@@ -73,8 +73,8 @@ def test_the_question_and_its_place_in_the_order_earn_no_more_than_guessing(
         folder.mkdir(parents=True)
         return 1
 
-    monkeypatch.setattr(generate, "write_real_day", write_no_telemetry)
-    monkeypatch.setattr(generate, "RealDay", lambda *_: None)
+    monkeypatch.setattr(generate, "write_day", write_no_telemetry)
+    monkeypatch.setattr(generate, "Day", lambda *_: None)
     monkeypatch.setattr(generate, "least_bytes", lambda *_: 0)
     synthesize(tmp_path, system.name, cases=700, days=50, realism="real")
     assert lead_over_floor(tmp_path, system, question_clues, neighbours=15) < 2.5

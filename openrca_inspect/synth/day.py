@@ -1,27 +1,30 @@
-"""One day of one system: its clock, its faults and its random numbers."""
+"""One day of one system: its clock, its faults and its random numbers.
+
+Unless the day shrinks to fit, which rows it has depends on the half hours that the questions name,
+and on nothing else about the failures. So what decides rows draws from other random numbers than
+what a fault does.
+"""
 
 import hashlib
-from collections.abc import Iterable
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
 import numpy as np
-from numpy.typing import NDArray
 
 from openrca_inspect.benchmark.records import Failure
-from openrca_inspect.synth.profile import Effect, Site
-from openrca_inspect.synth.rows import quote
-from openrca_inspect.systems.description import DAY_FORMAT, UNITS_PER_SECOND, Reason, Table
+from openrca_inspect.synth.faults import Fault, unfold
+from openrca_inspect.synth.rows import Flags, Floats, Ints, quote
+from openrca_inspect.synth.site import Site
+from openrca_inspect.systems.description import DAY_FORMAT, UNITS_PER_SECOND, Table
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
-Flags = NDArray[np.bool_]
-
+# A slot is a half hour, counted from midnight.
 SLOT_MINUTES = 30
 DAY_MINUTES = 24 * 60
-# With few events, up to this many times more fall in the half hours that are asked about.
-_MAX_FOCUS = 20
-_EVENTS_NEEDING_NO_FOCUS = 100_000
+# `Day.event_times` gives about this many times the events that it is asked for.
+EVENT_SURPLUS = 1.05
+# No fault lasts this long.
+_FAULT_REACH_MINUTES = 10
 
 
 def seeded(*key: object) -> np.random.Generator:
@@ -29,40 +32,48 @@ def seeded(*key: object) -> np.random.Generator:
     return np.random.default_rng(int.from_bytes(hashlib.sha256(repr(key).encode()).digest()))
 
 
-@dataclass(frozen=True)
-class Fault:
-    """A failure as the telemetry feels it. Times are seconds after the day's midnight."""
-
-    reason: Reason
-    effect: Effect
-    hosts: list[str]
-    start: float
-
-    @property
-    def minutes(self) -> range:
-        first = int(self.start // 60)
-        return range(first, first + self.effect.minutes)
-
-    @property
-    def end(self) -> float:
-        return self.minutes.stop * 60
-
-    def covers(self, seconds: Floats) -> Flags:
-        return (seconds >= self.start) & (seconds < self.end)
+def least_bytes(site: Site, failures: Sequence[Failure]) -> int:
+    """About what the days of these failures take, if they do not shrink to fit."""
+    windows = {int(failure.window_start.timestamp()) // 60 for failure in failures}
+    minutes = _around(windows, site.realism.metrics_lead, site.realism.tail)
+    return 1000 * site.profile.kb_per_minute * len(minutes)
 
 
-class BlankDay:
-    """A day before anything happens in it."""
+class Day:
+    """What the tables of a day share. Minutes and seconds count from its midnight."""
 
-    def __init__(self, site: Site, name: str, seed: int) -> None:
-        self.site, self.name, self.seed = site, name, seed
+    def __init__(self, site: Site, name: str, failures: Sequence[Failure], seed: int) -> None:
+        self.site = site
+        self.realism = site.realism
+        self.name = name
+        self.seed = seed
         self.midnight = datetime.strptime(name, DAY_FORMAT).replace(tzinfo=site.system.zone)
+        starts = [failure.window_start for failure in failures if failure.day == name]
+        self._windows = {int(self._seconds_to(start)) // 60 for start in starts}
 
-    def chance(self, *purpose: str) -> np.random.Generator:
+        spill = site.profile.spill_minutes
+        minutes = set(range(-spill, site.profile.hours * 60 + spill))
+        minutes.update(_around(self._windows, self.realism.metrics_lead, self.realism.tail))
+        earliest = (min(minutes) - _FAULT_REACH_MINUTES) * 60
+        latest = max(minutes) * 60
+
+        self.faults: list[Fault] = []
+        for failure in failures:
+            start = self._seconds_to(failure.time)
+            if failure.day == name or earliest <= start <= latest:
+                # Seeded by the time, so that a fault is the same on both sides of midnight.
+                fault = unfold(site, failure, start, self.lasting_rng("fault", str(failure.time)))
+                self.faults.append(fault)
+                if failure.day == name:
+                    minutes.update(range(int(start // 60), math.ceil(fault.end / 60)))
+        self.minutes: Ints = np.array(sorted(minutes))
+
+    def rng(self, *purpose: str) -> np.random.Generator:
         return seeded(self.seed, self.site.system.name, self.name, *purpose)
 
-    def seconds_to(self, time: datetime) -> float:
-        return time.timestamp() - self.midnight.timestamp()
+    def lasting_rng(self, *purpose: str) -> np.random.Generator:
+        """Random numbers that are the same on every day."""
+        return seeded(self.seed, self.site.system.name, *purpose)
 
     def stamps(self, table: Table, seconds: Floats | Ints) -> Ints:
         scale = UNITS_PER_SECOND[table.unit_on(self.name)]
@@ -73,52 +84,70 @@ class BlankDay:
         row = (quote(cells.get(column, f"{{{column}}}")) for column in table.columns)
         return ",".join(row) + self.site.profile.newline
 
+    def is_near(self, lead: int) -> Flags:
+        """By minute, whether it is in or near a half hour that is asked about."""
+        return np.isin(self.minutes, _around(self._windows, lead, self.realism.tail))
 
-class Day(BlankDay):
-    """What the tables of a clean day share. A slot is a half hour, counted from midnight."""
+    def nearest(self, count: int) -> Flags:
+        """At least this many minutes: all that the questions need, and then those beside them."""
+        is_near = self.is_near(self.realism.metrics_lead)
+        needed = self.minutes[is_near] if is_near.any() else self.minutes[:1]
+        distance = np.abs(self.minutes[:, None] - needed).min(axis=1)
+        rank = np.argsort(np.argsort(distance, kind="stable"))
+        is_kept: Flags = is_near | (rank < count)
+        return is_kept
 
-    def __init__(self, site: Site, name: str, failures: Iterable[Failure], seed: int) -> None:
-        super().__init__(site, name, seed)
-        faults = map(self._fault, failures)
-        self.faults = [
-            fault for fault in faults if fault.end > 0 and fault.start < DAY_MINUTES * 60
-        ]
+    def event_rates(self, near_rate: float, total: float) -> Floats:
+        """By minute, how many of `total` events fall in it.
 
-        spill = site.profile.spill_minutes
-        minutes = set(range(-spill, site.profile.hours * 60 + spill))
-        for fault in self.faults:
-            if fault.start >= 0:
-                window = fault.minutes.start // SLOT_MINUTES * SLOT_MINUTES
-                minutes.update(range(window, window + SLOT_MINUTES), fault.minutes)
-        self.minutes: Ints = np.array(sorted(minutes))
-        self.slots, self.slot_lengths = np.unique(self.minutes // SLOT_MINUTES, return_counts=True)
-        self.asked = self.slots_of(minute for fault in self.faults for minute in fault.minutes)
+        Near a question there are at least `near_rate` in a minute, and elsewhere about as many in
+        a half hour. If that makes more than `total`, a day that shrinks to fit lowers the rate.
+        """
+        is_near = self.is_near(self.realism.events_lead)
+        slots = len(self.minutes) / SLOT_MINUTES
+        if self.realism.shrinks_to_fit:
+            near_rate = min(near_rate, total / (is_near.sum() + slots))
+        needed = is_near * near_rate
+        spare = max(total - needed.sum(), near_rate * slots)
+        load = traffic(self.minutes)
+        rates: Floats = needed + load / load.sum() * spare
+        return rates
 
-    def slots_of(self, minutes: Iterable[int]) -> Flags:
-        return np.isin(self.slots, [minute // SLOT_MINUTES for minute in minutes])
+    def event_times(
+        self, near_rate: float, total: float, chunk_size: int, rng: np.random.Generator
+    ) -> Iterator[Floats]:
+        """The seconds of about `total` events, in chunks."""
+        rates = self.event_rates(near_rate, total)
+        # Days differ in volume by more than a fault's longer numbers add to a file.
+        rates *= rng.uniform(1, 1.06) * rng.uniform(1, 1.04, len(rates))
 
-    def event_times(self, shares: Floats, events: int, last_minute: int | None = None) -> Floats:
-        """The seconds by which these shares of a day's `events` have happened."""
-        minutes = self.minutes if last_minute is None else self.minutes[self.minutes < last_minute]
-        focus = np.clip(_EVENTS_NEEDING_NO_FOCUS / events, 1, _MAX_FOCUS)
-        is_asked = np.isin(minutes // SLOT_MINUTES, self.slots[self.asked])
-        weights = traffic(minutes) * np.where(is_asked, focus, 1)
-        passed = np.concatenate([[0], np.cumsum(weights)]) / weights.sum()
-        place = np.interp(shares, passed, np.arange(len(passed)))
-        index = np.minimum(place.astype(np.int64), len(minutes) - 1)
-        seconds: Floats = (minutes[index] + place - index) * 60
-        return seconds
+        passed = np.concatenate([[0], np.cumsum(rates)])
+        count = int(passed[-1])
+        for first in range(0, count, chunk_size):
+            numbers = np.arange(first, min(first + chunk_size, count))
+            place = np.interp(numbers + rng.random(len(numbers)), passed, range(len(passed)))
+            index = np.minimum(place.astype(np.int64), len(self.minutes) - 1)
+            yield (self.minutes[index] + place - index) * 60
 
-    def _fault(self, failure: Failure) -> Fault:
-        return Fault(
-            reason=self.site.reason(failure.reason),
-            effect=self.site.effect(failure.reason),
-            hosts=self.site.members(failure.component),
-            start=self.seconds_to(failure.time),
-        )
+    def _seconds_to(self, time: datetime) -> float:
+        return time.timestamp() - self.midnight.timestamp()
 
 
 def traffic(minutes: Ints) -> Floats:
     """The load against its daily mean: lowest at midnight, highest at noon."""
     load: Floats = 1 - 0.3 * np.cos(2 * np.pi * minutes / DAY_MINUTES)
     return load
+
+
+def wander(rng: np.random.Generator, length: int, memory: int) -> Floats:
+    """Noise of deviation 1 that remembers about this many steps."""
+    steps = rng.normal(size=length + memory - 1)
+    smoothed: Floats = np.convolve(steps, np.ones(memory), "valid") / np.sqrt(memory)
+    return smoothed
+
+
+def _around(windows: Iterable[int], lead: int, tail: int) -> list[int]:
+    minutes: set[int] = set()
+    for window in windows:
+        minutes.update(range(window - lead, window + SLOT_MINUTES + tail))
+    return sorted(minutes)

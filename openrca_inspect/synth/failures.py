@@ -1,60 +1,51 @@
-"""The failures to inject: drawn at random, or read from a record.csv."""
+"""Drawing the failures to inject."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
-from pathlib import Path
 
 import numpy as np
 
-from openrca_inspect.benchmark.cases import QUERY_FILE, read_cases
-from openrca_inspect.benchmark.records import WINDOW, Failure, read_failures
-from openrca_inspect.benchmark.sheets import read_rows
-from openrca_inspect.runtime.errors import OpenRCAError, unknown_choice
-from openrca_inspect.synth.profile import SeriesProfile, Site
-from openrca_inspect.systems.description import DAY_FORMAT, Reason, System
-from openrca_inspect.systems.folders import RECORD_FILE
+from openrca_inspect.benchmark.records import MAX_HARDNESS, WINDOW, Failure
+from openrca_inspect.runtime.errors import OpenRCAError
+from openrca_inspect.synth.site import Site
+from openrca_inspect.systems.description import DAY_FORMAT, Reason
 
 _CASES_PER_SHARED_WINDOW = 8
-# By the number of failures in a half hour, the minutes at which each can start. A fault then ends
-# within its half hour and before the next one begins.
+# By the number of failures in a half hour, the minutes at which each dealt one can start. A fault
+# then ends within its half hour and before the next one begins.
 _START_MINUTES = {1: [(2, 23)], 2: [(2, 8), (16, 23)]}
+# Longer than any fault, so that one is over before the next begins.
+_APART = timedelta(minutes=10)
+# A component that failed more often would look like one with a recurring job.
+_SPARED_FOR = timedelta(hours=1)
 
 
 def draw_failures(
-    site: Site, days: Sequence[str], cases: int, chance: np.random.Generator
+    site: Site, days: Sequence[str], cases: int, rng: np.random.Generator
 ) -> list[Failure]:
-    """Failures spread evenly over the days, in time order. No reason repeats until all are used."""
-    windows = draw_windows(site, days, range(site.profile.hours * 2), cases, chance)
-    reasons = site.system.description.reasons
-    unused: list[int] = []
-    failures = []
-    for window, count in windows:
-        taken: set[str] = set()
-        for earliest, latest in _START_MINUTES[count]:
-            unused = unused or list(chance.permutation(len(reasons)))
-            reason = reasons[unused.pop()]
-            level = reason.levels[chance.integers(len(reason.levels))]
-            free = [
-                name for name in _suspects(site, reason, level) if site.pool_of(name) not in taken
-            ]
-            component = free[chance.integers(len(free))]
-            taken.add(site.pool_of(component))
-            offset = timedelta(
-                minutes=int(chance.integers(earliest, latest + 1)),
-                seconds=int(chance.integers(60)),
-            )
-            if not site.profile.labels_have_seconds:
-                offset -= offset % timedelta(minutes=1)
-            failures.append(Failure(level, component, reason.name, window + offset))
-    return sorted(failures, key=lambda failure: failure.time)
+    """Failures spread evenly over the days, in time order."""
+    slots = range(site.profile.hours * 2)
+    if site.realism.deals_reasons:
+        return _dealt_failures(site, _draw_windows(site, days, slots, cases, rng), rng)
+    # A fault needs an hour of the day before it and some minutes after it.
+    return _independent_failures(site, _draw_windows(site, days, slots[2:-1], cases, rng), rng)
 
 
-def draw_windows(
-    site: Site, days: Sequence[str], slots: range, cases: int, chance: np.random.Generator
+def with_hardness(failures: Sequence[Failure], rng: np.random.Generator) -> list[Failure]:
+    """The failures, each with the hardness that its record gave it or else a random one."""
+    drawn = rng.integers(MAX_HARDNESS + 1, size=len(failures)).tolist()
+    return [
+        replace(failure, hardness=hardness) if failure.hardness is None else failure
+        for failure, hardness in zip(failures, drawn, strict=True)
+    ]
+
+
+def _draw_windows(
+    site: Site, days: Sequence[str], slots: range, cases: int, rng: np.random.Generator
 ) -> list[tuple[datetime, int]]:
     """Half hours among these of each day, with the number of failures in each."""
-    orders = [slots.start + chance.permutation(len(slots)) for _ in days]
+    orders = [slots.start + rng.permutation(len(slots)) for _ in days]
     windows = [
         datetime.strptime(day, DAY_FORMAT).replace(tzinfo=site.system.zone) + int(slot) * WINDOW
         for round_of_slots in zip(*orders, strict=True)
@@ -72,78 +63,73 @@ def draw_windows(
     ]
 
 
-def system_of(record: Path, choices: list[System]) -> System:
-    """The one system that a record.csv is about, going by its folder or else its components."""
-    folder = record.absolute().parent.as_posix().casefold()
-    fitting = [system for system in choices if folder.endswith(f"/{system.name.casefold()}")]
-    if not fitting:
-        named = {row["component"].casefold() for row in read_rows(record, ["component"])}
-        fitting = [system for system in choices if named & _levels(system).keys()] or choices
-    if len(fitting) > 1:
-        raise OpenRCAError(
-            f"Cannot tell which system {record} is about. Name one with --systems: "
-            f"{', '.join(system.name for system in fitting)}."
-        )
-    return fitting[0]
+def _dealt_failures(
+    site: Site, windows: list[tuple[datetime, int]], rng: np.random.Generator
+) -> list[Failure]:
+    """No reason repeats until all are used."""
+    reasons = site.system.description.reasons
+    unused: list[int] = []
+    failures = []
+    for window, count in windows:
+        spared: set[str] = set()
+        for earliest, latest in _START_MINUTES[count]:
+            unused = unused or list(rng.permutation(len(reasons)))
+            reason = reasons[unused.pop()]
+            level, suspects = _draw_suspects(site, reason, spared, rng)
+            component = suspects[rng.integers(len(suspects))]
+            spared.add(site.pool_of(component))
+            offset = timedelta(
+                minutes=int(rng.integers(earliest, latest + 1)), seconds=int(rng.integers(60))
+            )
+            if not site.profile.labels_have_seconds:
+                offset -= offset % timedelta(minutes=1)
+            failures.append(Failure(level, component, reason.name, window + offset))
+    return sorted(failures, key=lambda failure: failure.time)
 
 
-def given_failures(record: Path, system: System) -> list[Failure]:
-    """The failures of a record.csv, spelt as the system's candidates are."""
-    rows: dict[Failure, int] = {}
-    for row, given in enumerate(read_failures(record, system.zone)):
-        try:
-            first = rows.setdefault(_as_candidate(given, system), row)
-        except OpenRCAError as error:
-            raise OpenRCAError(f"{given.place}: {error.message}") from None
-        if first != row:
-            raise OpenRCAError(f"{given.place}: it repeats row {first}. Remove one of them.")
-    return list(rows)
+def _independent_failures(
+    site: Site, windows: list[tuple[datetime, int]], rng: np.random.Generator
+) -> list[Failure]:
+    """Any reason, on any able component, at any time, so that nothing can be guessed."""
+    reasons = site.system.description.reasons
+    failures: list[Failure] = []
+    for window, count in sorted(windows):
+        earliest = failures[-1].time + _APART if failures else window
+        for time in _draw_times(site, window, count, earliest, rng):
+            recent = (past for past in failures[-8:] if time - past.time < _SPARED_FOR)
+            spared = {site.pool_of(past.component) for past in recent}
+            suspects: list[str] = []
+            while not suspects:
+                reason = reasons[rng.integers(len(reasons))]
+                level, suspects = _draw_suspects(site, reason, spared, rng)
+            component = suspects[rng.integers(len(suspects))]
+            failures.append(Failure(level, component, reason.name, time))
+    return failures
 
 
-def questions_beside(record: Path, system: System) -> bytes | None:
-    """The query.csv that belongs to a record.csv, once the two are known to agree."""
-    query = record.with_name(QUERY_FILE)
-    if record.name != RECORD_FILE or not query.is_file():
-        return None
-    in_place = replace(system, deployment=system.deployment.model_copy(update={"folder": "."}))
-    read_cases(record.parent, in_place)
-    return query.read_bytes()
+def _draw_suspects(
+    site: Site, reason: Reason, spared: set[str], rng: np.random.Generator
+) -> tuple[str, list[str]]:
+    """One of the reason's levels, and the components there that can show the reason."""
+    level = reason.levels[rng.integers(len(reason.levels))]
+    suspects = [
+        name
+        for name in site.system.description.components[level]
+        if site.pool_of(name) not in spared and site.can_show(reason.name, name)
+    ]
+    return level, suspects
 
 
-def _suspects(site: Site, reason: Reason, level: str) -> list[str]:
-    """The components that have a KPI for the reason: only a Java process has a heap."""
-    tables = [table for table in site.profile.tables.values() if isinstance(table, SeriesProfile)]
-    able = {
-        host
-        for table in tables
-        for kpi in site.moved_by(reason, table)
-        for host in site.hosts_with(kpi, table)
-    }
-    components = site.system.description.components[level]
-    return [name for name in components if not able or able.issuperset(site.members(name))]
-
-
-def _levels(system: System) -> dict[str, tuple[str, str]]:
-    levels = system.description.components.items()
-    return {name.casefold(): (level, name) for level, names in levels for name in names}
-
-
-def _as_candidate(failure: Failure, system: System) -> Failure:
-    levels = _levels(system)
-    reasons = {reason.name.casefold(): reason for reason in system.description.reasons}
-    if failure.component.casefold() not in levels:
-        names = (name for _, name in levels.values())
-        raise unknown_choice(f"{system.name} component", failure.component, names)
-    if failure.reason.casefold() not in reasons:
-        names = (reason.name for reason in reasons.values())
-        raise unknown_choice(f"{system.name} reason", failure.reason, names)
-    level, component = levels[failure.component.casefold()]
-    reason = reasons[failure.reason.casefold()]
-    if failure.level.casefold() not in ("", level):
-        raise OpenRCAError(f"{component} is a {level}, not {failure.level!r}. Correct the level.")
-    if level not in reason.levels:
-        raise OpenRCAError(
-            f"{reason.name!r} happens to a {' or '.join(reason.levels)}, and {component} is a "
-            f"{level}. Correct the component or the reason."
-        )
-    return replace(failure, level=level, component=component, reason=reason.name)
+def _draw_times(
+    site: Site, window: datetime, count: int, earliest: datetime, rng: np.random.Generator
+) -> list[datetime]:
+    step = timedelta(seconds=1 if site.profile.labels_have_seconds else 60)
+    steps = WINDOW // step
+    apart = _APART // step
+    while True:
+        # Around a circle, or the question's count would tell that two lie near the edges.
+        first = int(rng.integers(steps))
+        gap = int(rng.integers(apart, steps - apart + 1))
+        times = sorted(window + step * ((first + gap * nth) % steps) for nth in range(count))
+        if times[0] >= earliest:
+            return times

@@ -13,26 +13,26 @@ from rich.progress import Progress
 from openrca_inspect.benchmark.cases import QUERY_FILE
 from openrca_inspect.benchmark.questions import query_text, record_text
 from openrca_inspect.benchmark.records import HARDNESS, Failure
-from openrca_inspect.runtime.errors import OpenRCAError, unknown_choice
+from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.sizes import format_size
-from openrca_inspect.synth.day import Day, seeded
-from openrca_inspect.synth.failures import (
-    draw_failures,
+from openrca_inspect.synth.day import Day, least_bytes, seeded
+from openrca_inspect.synth.failures import draw_failures, with_hardness
+from openrca_inspect.synth.folder import claim, open_to_all
+from openrca_inspect.synth.given_record import (
+    check_can_vary,
     given_failures,
     questions_beside,
     system_of,
 )
-from openrca_inspect.synth.folder import claim, open_to_all
-from openrca_inspect.synth.profile import Site, load_site
-from openrca_inspect.synth.real.day import RealDay, least_bytes
-from openrca_inspect.synth.real.failures import check_record, draw_real_failures, with_hardness
-from openrca_inspect.synth.real.tables import write_real_day
+from openrca_inspect.synth.realism import CLEAN, realism_named
+from openrca_inspect.synth.site import Site
 from openrca_inspect.synth.tables import write_day
 from openrca_inspect.systems.description import DAY_FORMAT, System, as_list, select_systems
 from openrca_inspect.systems.folders import RECORD_FILE
 
-_REALISMS = ("clean", "real")
-_DEFAULT_CASES, _DEFAULT_DAYS, _MAX_DAYS = 8, 1, 3660
+_DEFAULT_CASES = 8
+_DEFAULT_DAYS = 1
+_MAX_DAYS = 3660
 _NAMED_SIZES = {"tiny": 300_000, "small": 5_000_000}
 _BYTE_SIZE = re.compile(r"(\d{1,15}(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?")
 _SIZE_TOLERANCE = 1.1
@@ -92,15 +92,16 @@ class _Plan:
     failures: list[Failure]
     days: list[str]
     day_bytes: int | None
-    """None asks for the least that a real day takes."""
+    """None asks for the least that a day takes."""
     query: bytes
     kept_questions: bool
-    is_real: bool
 
     @property
     def expected_bytes(self) -> int:
         asked = (self.day_bytes or 0) * len(self.days)
-        return max(asked, least_bytes(self.site, self.failures) if self.is_real else 0)
+        if self.site.realism.shrinks_to_fit:
+            return asked
+        return max(asked, least_bytes(self.site, self.failures))
 
 
 def synthesize(
@@ -133,10 +134,9 @@ def synthesize(
     Raises:
         OpenRCAError: If an argument is wrong, before anything is written, or if writing fails.
     """
-    out, chosen = Path(out), select_systems(systems)
-    if (kind := str(realism).strip().casefold()) not in _REALISMS:
-        raise unknown_choice("realism", str(realism), _REALISMS)
-    is_real = kind == "real"
+    out = Path(out)
+    chosen = select_systems(systems)
+    preset = realism_named(realism)
     if cases < 1:
         raise OpenRCAError(f"Cannot write {cases} cases. Ask for 1 or more.")
     if record is not None:
@@ -146,12 +146,11 @@ def synthesize(
         chosen = [system_of(record, chosen)]
 
     try:
-        plans = [
-            _plan(load_site(system), seed, cases, days, size, record, is_real) for system in chosen
-        ]
+        plans = [_plan(Site(system, preset), seed, cases, days, size, record) for system in chosen]
         total = sum(plan.expected_bytes for plan in plans)
         shared: dict[str, object] = {"seed": seed, "size": size}
-        shared |= {"realism": kind} if is_real else {}
+        if preset != CLEAN:
+            shared["realism"] = preset.name
         claim(out, {plan.site.system.name: shared | {"days": plan.days} for plan in plans}, total)
         console = Console(stderr=True)
         with Progress(console=console, transient=True, disable=not console.is_terminal) as bars:
@@ -171,39 +170,37 @@ def _plan(
     days: int | str | Sequence[str],
     size: str | int,
     record: Path | None,
-    is_real: bool,
 ) -> _Plan:
-    system, kept = site.system, None
+    system = site.system
+    kept = None
     if record is None:
         names = _day_names(system, days)
-        draw = draw_real_failures if is_real else draw_failures
-        failures = draw(site, names, cases, seeded(seed, system.name))
+        failures = draw_failures(site, names, cases, seeded(seed, system.name))
     else:
         failures = given_failures(record, system)
         names = sorted({failure.day for failure in failures})
         kept = questions_beside(record, system)
-        if is_real:
-            check_record(site, record, failures)
-    if is_real:
+        if site.realism.has_hardness:
+            check_can_vary(site, record, failures)
+    if site.realism.has_hardness:
         failures = with_hardness(failures, seeded(seed, system.name, HARDNESS))
     query = kept or query_text(failures, f"{seed} {system.name}").encode()
     day_bytes: int | None = _day_bytes(site, size)
-    if is_real and day_bytes == _NAMED_SIZES["small"]:
+    if day_bytes == _NAMED_SIZES["small"] and not site.realism.shrinks_to_fit:
         day_bytes = None
-    return _Plan(site, failures, names, day_bytes, query, kept is not None, is_real)
+    return _Plan(site, failures, names, day_bytes, query, kept is not None)
 
 
 def _write(out: Path, plan: _Plan, seed: int, report: Callable[[int], object]) -> Generated:
-    site, name = plan.site, plan.site.system.name
-    style, size, sizes = site.profile.record, plan.day_bytes or 0, []
+    site = plan.site
+    name = site.system.name
+    size = plan.day_bytes or 0
+    sizes = []
     for day in plan.days:
         folder = out / name / "telemetry" / day
-        if plan.is_real:
-            written = write_real_day(RealDay(site, day, plan.failures, seed), folder, size, report)
-        else:
-            written = write_day(Day(site, day, plan.failures, seed), folder, size, report)
-        sizes.append(written)
-    if plan.is_real:
+        sizes.append(write_day(Day(site, day, plan.failures, seed), folder, size, report))
+    style = site.profile.record
+    if site.realism.has_hardness:
         style = replace(style, columns=(*style.columns, HARDNESS))
     # Last, so that a system that was interrupted has no questions to run.
     (out / name / RECORD_FILE).write_bytes(record_text(plan.failures, style).encode())
@@ -245,12 +242,15 @@ def _read_day(text: str) -> datetime:
 def _day_bytes(site: Site, size: str | int) -> int:
     text = str(size).strip().casefold()
     real = round(1e6 * sum(table.real_mb for table in site.profile.tables.values()))
-    if named := (_NAMED_SIZES | {"real": real}).get(text):
-        return named
-    if parts := _BYTE_SIZE.fullmatch(text):
+    named_sizes = _NAMED_SIZES | {"real": real}
+    if text in named_sizes:
+        return named_sizes[text]
+    parts = _BYTE_SIZE.fullmatch(text)
+    if parts:
         number, prefix, binary = parts.groups()
         scale: int = (1024 if binary else 1000) ** " kmgt".index(prefix or " ")
-        if day_bytes := round(float(number) * scale):
+        day_bytes = round(float(number) * scale)
+        if day_bytes:
             return day_bytes
     raise OpenRCAError(
         f"{size!r} is not a size. Write tiny, small, real, or bytes such as 200kb, 50mb or 2gb."

@@ -2,47 +2,64 @@
 
 A field named `on` selects hosts: it is a level of the description, or a regular expression for
 the start of their names. Templates are explained in `rows.fill`.
+
+A topic, such as `cpu`, groups the KPIs of a host that move together. Its leading KPI is the one in
+which a fault is sure to show, and in which nothing else looks quite like one.
 """
 
-import re
 import tomllib
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from importlib.resources import files
-from itertools import cycle
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
 from openrca_inspect.benchmark.questions import RecordStyle
-from openrca_inspect.systems.description import Reason, System
+
+Kind = Literal[
+    "constant", "noisy", "spiky", "periodic", "stepwise", "sparse", "counter", "clock", "started"
+]
 
 
 class Section(BaseModel, frozen=True, extra="forbid"):
     pass
 
 
-class Kpi(Section, frozen=True):
-    """A KPI with its usual value and, if a fault can move it, its value at full strength."""
+class KpiGroup(Section, frozen=True):
+    """KPIs that behave alike."""
 
-    name: str
-    usual: float
-    faulty: float | None = None
-    noise: float = 0.08
-    """The greatest departure from the usual value, as a share of it."""
+    names: tuple[str, ...]
+    kinds: dict[Kind, float] = Field(default={"constant": 1})
+    """The odds of each way in which a host's healthy series can behave."""
+    usual: float = 0
+    """The usual value or, for a sparse series, the usual one of those above zero."""
+    spread: float = 0
+    """How much hosts differ, as the deviation of the logarithm."""
+    noise: float = 0.1
+    """The same for one host's readings."""
+    spikes: tuple[float, float] = (0.05, 0)
+    """The chance of a spike in a minute, and its height. 0 stands for twelve times the noise."""
+    rate: float = 0
+    """What a counter gains in a minute."""
+    most: float = float("inf")
+    decimals: int = 3
+    every: float = 1
+    """Minutes between readings. For a leading KPI, at most 2."""
     on: str = ""
-    """Narrows the table's hosts."""
+    topic: str = ""
+    moves: tuple[float, float] = (0, 0)
+    """The change that the faintest and the strongest fault make."""
+    leads: bool = False
 
 
 class Effect(Section, frozen=True):
-    """What a reason does, besides moving the KPIs that its description names."""
+    """How a reason shows, besides the calls and side effects that its description names."""
 
-    minutes: int = 5
-    strength: float = 1
-    also_moves: tuple[str, ...] = ()
-    gap_ms: float = 0
-    """Added to each call into or out of a faulty host. Erratic `calls` lose multiples of it."""
+    topic: str = ""
+    also: tuple[str, ...] = ()
+    """Further topics that it moves on the same hosts."""
+    restarts: bool = False
     slows_spans: float = 1
     fails_spans: bool = False
 
@@ -87,7 +104,7 @@ class SeriesProfile(TableProfile, frozen=True):
 
     kind: Literal["series"]
     on: str
-    kpis: tuple[Kpi, ...]
+    kpis: tuple[KpiGroup, ...]
     filler: str
     """Names the numbered KPIs that bring the table up to a large size."""
     is_sorted: bool = False
@@ -102,6 +119,14 @@ class ServicesProfile(TableProfile, frozen=True):
     response_time: float
 
 
+class UntidyIds(Section, frozen=True):
+    """The oddities of a system's real span ids, which only restless telemetry has."""
+
+    client_span_id: str | None = None
+    root_is_own_parent: bool = False
+    """Then its id and its parent's are both the trace's."""
+
+
 class TracesProfile(TableProfile, frozen=True):
     """A table of spans."""
 
@@ -109,10 +134,8 @@ class TracesProfile(TableProfile, frozen=True):
     trees: tuple[Span, ...]
     trace_id: str
     span_id: str
-    client_span_id: str | None = None
+    untidy_ids: UntidyIds = UntidyIds()
     root_parent: str = ""
-    root_is_own_parent: bool = False
-    """Then its id and its parent's are both the trace's."""
     client_cells: dict[str, str] = {}
     """For the span that a caller records around each call to another host."""
     succeeded: str = ""
@@ -143,7 +166,19 @@ class Profile(Section, frozen=True):
     """The level whose components stand for all the hosts that start with their name."""
     placement: dict[str, str] = {}
     """Guests, and the nodes that they are dealt out to."""
-    effects: dict[str, Effect] = {}
+    kb_per_minute: int
+    """About what a minute near a failure takes, in all tables."""
+    traces_per_minute: int
+    """Near a failure. It must bring every traced host a call in each half minute."""
+    unrest: float = 1
+    """Scales how often a host has a blip, surge, job, hiccup or restart that no fault caused."""
+    strains: tuple[str, ...]
+    """The topics that move on a host because another is faulty, or for no reason at all."""
+    chores: tuple[str, ...]
+    """The topics that a recurring job can move."""
+    untraced_calls: dict[str, str] = {}
+    """Callers and their callees, where no span shows it."""
+    effects: dict[str, Effect]
     tables: dict[
         str,
         Annotated[
@@ -153,70 +188,7 @@ class Profile(Section, frozen=True):
     ]
 
 
-@dataclass(frozen=True)
-class Site:
-    """A system with its profile, and the topology that follows from the two."""
-
-    system: System
-    profile: Profile
-
-    @cached_property
-    def pools(self) -> tuple[str, ...]:
-        return self.system.description.components.get(self.profile.pool_level or "", ())
-
-    @cached_property
-    def hosts(self) -> list[str]:
-        levels = self.system.description.components.values()
-        candidates = [name for names in levels for name in names if name not in self.pools]
-        return [*candidates, *self.profile.other_hosts]
-
-    @cached_property
-    def node_of(self) -> dict[str, str]:
-        return {
-            guest: node
-            for guests, nodes in self.profile.placement.items()
-            for guest, node in zip(self.select(guests), cycle(self.select(nodes)))
-        }
-
-    def select(self, on: str) -> list[str]:
-        level = self.system.description.components.get(on)
-        return list(level or (host for host in self.hosts if re.match(on, host)))
-
-    def members(self, component: str) -> list[str]:
-        return self.select(re.escape(component)) if component in self.pools else [component]
-
-    def pool_of(self, host: str) -> str:
-        return next((pool for pool in self.pools if host.startswith(pool)), host)
-
-    def with_guests(self, hosts: list[str]) -> list[str]:
-        """The hosts, and the guests that share their network."""
-        return [*hosts, *(guest for guest, node in self.node_of.items() if node in hosts)]
-
-    def reason(self, name: str) -> Reason:
-        return next(reason for reason in self.system.description.reasons if reason.name == name)
-
-    def effect(self, reason: str) -> Effect:
-        return self.profile.effects.get(reason, Effect())
-
-    def moved_by(self, reason: Reason, table: SeriesProfile) -> list[Kpi]:
-        patterns = (*reason.rises, *reason.falls, *self.effect(reason.name).also_moves)
-        return [
-            kpi for kpi in table.kpis if any(re.search(pattern, kpi.name) for pattern in patterns)
-        ]
-
-    def hosts_with(self, kpi: Kpi, table: SeriesProfile) -> list[str]:
-        return [host for host in self.select(table.on) if re.match(kpi.on, host)]
-
-
-def load_site(system: System) -> Site:
-    return Site(system, _load_profile(system.description.name.casefold()))
-
-
 @cache
-def _load_profile(name: str) -> Profile:
-    return Profile.model_validate(read_profile_file(name))
-
-
-def read_profile_file(name: str) -> dict[str, object]:
+def load_profile(name: str) -> Profile:
     path = files("openrca_inspect.synth") / "profiles" / f"{name}.toml"
-    return tomllib.loads(path.read_text("utf-8"))
+    return Profile.model_validate(tomllib.loads(path.read_text("utf-8")))

@@ -14,6 +14,9 @@ from numpy.typing import NDArray
 
 Text = Any
 """An Arrow array of strings. Arrow has no type annotations."""
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 
 _ALPHABETS = {"hex": b"0123456789abcdef", "digits": b"0123456789"}
 
@@ -27,9 +30,7 @@ def pick(words: Sequence[str], indices: NDArray[Any]) -> Text:
     return pa.array(words, pa.string()).take(indices)
 
 
-def fill(
-    template: str, fields: Mapping[str, object], count: int, chance: np.random.Generator
-) -> Text:
+def fill(template: str, fields: Mapping[str, object], count: int, rng: np.random.Generator) -> Text:
     """`count` strings made from a template.
 
     `{name}` is a string or an array from `fields`. `{hex:8}` and `{digits:8}` are eight random
@@ -39,7 +40,7 @@ def fill(
     for literal, name, spec, _ in Formatter().parse(template):
         parts.append(literal)
         if name:
-            value = _random_field(name, spec, count, chance) if spec else fields[name]
+            value = _random_field(name, spec, count, rng) if spec else fields[name]
             parts.append(pa.array(value).cast(pa.string()) if type(value) is np.ndarray else value)
     return pc.binary_join_element_wise(*parts, "")
 
@@ -51,20 +52,20 @@ def as_bytes(rows: Text) -> memoryview:
     return memoryview(data or b"")[ends[rows.offset] : ends[rows.offset + len(rows)]]
 
 
-def shuffled(parts: Sequence[Text], chance: np.random.Generator) -> memoryview:
+def shuffled(parts: Sequence[Text], rng: np.random.Generator) -> memoryview:
     rows = pa.concat_arrays(parts)
-    return as_bytes(rows.take(chance.permutation(len(rows))))
+    return as_bytes(rows.take(rng.permutation(len(rows))))
 
 
-def _random_field(name: str, spec: str, count: int, chance: np.random.Generator) -> Text:
+def _random_field(name: str, spec: str, count: int, rng: np.random.Generator) -> Text:
     if name == "either":
         words = spec.split("|")
-        return pick(words, chance.integers(len(words), size=count))
+        return pick(words, rng.integers(len(words), size=count))
     if name == "number":
         low, high = map(int, spec.split("-"))
-        return chance.integers(low, high + 1, size=count)
+        return rng.integers(low, high + 1, size=count)
     width, alphabet = int(spec), _ALPHABETS[name]
-    codes = chance.integers(len(alphabet), size=count * width, dtype=np.uint8)
+    codes = rng.integers(len(alphabet), size=count * width, dtype=np.uint8)
     characters = codes.tobytes().translate(alphabet.ljust(256))
     ends = np.arange(count + 1, dtype=np.int32) * width
     return pa.StringArray.from_buffers(count, pa.py_buffer(ends), pa.py_buffer(characters))

@@ -1,163 +1,185 @@
-"""Tables with one KPI reading per row.
-
-A series is read each minute in some half hours, and once in each of the others. The budget decides
-how many series there are and in how many half hours they are read each minute.
-"""
+"""Tables with one KPI reading per row."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import count
 from zlib import crc32
 
 import numpy as np
 
-from openrca_inspect.synth.day import SLOT_MINUTES, Day, Fault, Flags, Ints, traffic
-from openrca_inspect.synth.profile import Kpi, SeriesProfile, Site
-from openrca_inspect.synth.rows import as_bytes, fill, pick, quote, shuffled
+from openrca_inspect.synth.activity import HostActivity
+from openrca_inspect.synth.day import SLOT_MINUTES, Day
+from openrca_inspect.synth.healthy import HealthySeries
+from openrca_inspect.synth.profile import KpiGroup, SeriesProfile
+from openrca_inspect.synth.pushed import push_follower, push_leader
+from openrca_inspect.synth.rows import Flags, Floats, as_bytes, fill, pick, quote, shuffled
+from openrca_inspect.synth.site import STEADY_NOISE, Kpi
 from openrca_inspect.systems.description import Table
 
-_SPIKE_CHANCE = 0.02
-_DECOY_SPIKE_CHANCE = 0.5
-_SPIKE_STRENGTH = 0.6
-_FAULT_NOISE = 0.03
-_DECIMALS = 3
+_MISSED_PROBABILITY = 0.015
+# For each host, in a minute.
+_OUTAGE_PROBABILITY = 0.002
+_OUTAGE_MINUTES = (2, 9)
+_MINUTES_PER_CHUNK = 30
+
+
+@dataclass(frozen=True)
+class Series:
+    """One KPI of one host."""
+
+    kpi: Kpi
+    host: str
+    row_bytes: int
+    """About what one reading takes."""
 
 
 class SeriesTable:
     """The KPIs of one table on one day."""
 
-    def __init__(self, day: Day, table: Table, profile: SeriesProfile) -> None:
-        self._day, self._table, self._profile = day, table, profile
-        self._chance = day.chance(table.path)
+    def __init__(
+        self, day: Day, activity: HostActivity, table: Table, profile: SeriesProfile
+    ) -> None:
+        self.day = day
+        self.table = table
+        self.profile = profile
+        self.series: list[Series] = []
+        self._kpis: list[Kpi] = []
+        self._activity = activity
         self._template = day.row_template(table, profile.cells)
-        self._series = [
-            (kpi, host) for kpi in profile.kpis for host in day.site.hosts_with(kpi, profile)
-        ]
-        self._moved = [(fault, self._series_moved_by(fault)) for fault in day.faults]
-        self._asked_points = int(np.where(day.asked, day.slot_lengths, 1).sum())
+        self._first_stamp = int(day.stamps(table, day.minutes[:1] * 60)[0])
+        for kpi in self._kpis_for_faults():
+            self._add(kpi)
 
     @property
-    def wanted_bytes(self) -> int:
-        """What it takes to read every KPI that a fault could move in every half hour asked."""
-        movable = (
-            self._row_bytes(*series) for series in self._series if series[0].faulty is not None
-        )
-        return sum(movable) * self._asked_points
+    def bytes_per_minute(self) -> float:
+        return sum(series.row_bytes / series.kpi.group.every for series in self.series)
 
-    def chunks(self, budget: float) -> Iterator[memoryview]:
-        """The table's rows, half an hour at a time."""
-        day, chance = self._day, self._chance
-        self._add_filler(budget)
-        faulty, decoys = self._required()
-        kept, dense = self._afford(faulty | decoys, budget)
-
-        kpis = [kpi for kpi, _ in self._series]
-        fields = [series_fields(day.site, kpi.name, host) for kpi, host in self._series]
-        words = {name: pick([field[name] for field in fields], kept) for name in fields[0]}
-        # Hosts differ from each other, and each is the same on every day.
-        traits = np.array([int(field["item"]) % 201 / 100 - 1 for field in fields])
-        noise = np.array([kpi.noise for kpi in kpis])
-        usual = np.array([kpi.usual for kpi in kpis]) * (1 + noise * traits)
-        extreme = np.array([np.nan if kpi.faulty is None else kpi.faulty for kpi in kpis])
-        odds = np.where(decoys, _DECOY_SPIKE_CHANCE, _SPIKE_CHANCE)
-        spiked = (chance.random(odds.shape) < odds) & ~faulty & (extreme > usual)[:, None]
-
-        for index, slot in enumerate(day.slots):
-            minutes = day.minutes[day.minutes // SLOT_MINUTES == slot]
-            is_read = dense[kept, index] | (minutes == minutes[0])[:, None]
-            at, place = np.nonzero(is_read)
-            minute, series = minutes[at], kept[place]
-
-            # A spike keeps clear of the slot's edges, so that two never make a run.
-            spike_at = chance.integers(2, SLOT_MINUTES - 2, len(kpis))
-            strength = _SPIKE_STRENGTH * (spiked[series, index] & (at == spike_at[series]))
-            for fault, moved in self._moved:
-                if moved and fault.minutes.start <= minutes[-1] and minutes[0] < fault.minutes.stop:
-                    is_hit = np.isin(series, moved) & np.isin(minute, fault.minutes)
-                    strength[is_hit] = fault.effect.strength
-            jitter = chance.triangular(-1, 0, 1, len(series))
-            value = usual[series] * (1 + noise[series] * (0.7 * jitter + traffic(minute) - 1))
-            pushed = value + strength * (extreme[series] * (1 + _FAULT_NOISE * jitter) - value)
-
-            cells = {name: column.take(place) for name, column in words.items()}
-            cells["time"] = day.stamps(self._table, minute * 60)
-            cells["value"] = np.where(strength > 0, pushed, value).round(_DECIMALS)
-            rows = fill(self._template, cells, len(series), chance)
-            yield as_bytes(rows) if self._profile.is_sorted else shuffled([rows], chance)
-
-    def _series_moved_by(self, fault: Fault) -> list[int]:
-        kpis = self._day.site.moved_by(fault.reason, self._profile)
-        for host in fault.hosts:
-            # A given record can blame a host for a KPI that it would not otherwise have.
-            if kpis and not any((kpi, host) in self._series for kpi in kpis):
-                self._series.append((kpis[0], host))
-        return [
-            index
-            for index, (kpi, host) in enumerate(self._series)
-            if host in fault.hosts and kpi in kpis
-        ]
-
-    def _add_filler(self, budget: float) -> None:
-        minutes, hosts = len(self._day.minutes), self._day.site.select(self._profile.on)
-        spare = budget - minutes * sum(self._row_bytes(*series) for series in self._series)
+    def add_filler(self, budget: float) -> None:
+        """Add numbered KPIs, as many as can be read all day within the budget."""
+        hosts = self.day.site.select(self.profile.on)
+        taken = {kpi.name for kpi in self._kpis}
+        spare_per_minute = budget / len(self.day.minutes) - self.bytes_per_minute
         for number in count():
-            kpi = Kpi(name=self._profile.filler.format(number), usual=5 + number * 37 % 60)
-            for host in hosts:
-                spare -= minutes * self._row_bytes(kpi, host)
-                if spare < 0:
-                    return
-                self._series.append((kpi, host))
+            name = self.profile.filler.format(number)
+            if name in taken:
+                continue
+            usual = 5 + number * 37 % 60
+            group = KpiGroup(names=(name,), kinds={"noisy": 1}, usual=usual, noise=STEADY_NOISE)
+            kpi = Kpi(name, group, hosts)
+            spare_per_minute -= self._row_bytes(kpi, hosts[0]) * len(hosts)
+            if spare_per_minute < 0:
+                return
+            self._add(kpi)
 
-    def _required(self) -> tuple[Flags, Flags]:
-        """By series and slot: where a fault lies, and as many healthy series to hide it among."""
-        faulty = np.zeros((len(self._series), len(self._day.slots)), bool)
-        decoys = faulty.copy()
-        for fault, moved in self._moved:
-            slots = self._day.slots_of(fault.minutes)
-            faulty[moved] |= slots
-            for index in moved:
-                kpi = self._series[index][0]
-                peers = [at for at, series in enumerate(self._series) if series[0] is kpi]
-                if healthy := [at for at in peers if at not in moved]:
-                    decoys[self._chance.choice(healthy)] |= slots
-        return faulty, decoys
+    def chunks(self, is_kept: Flags, is_dense: Flags) -> Iterator[memoryview]:
+        """The rows of the series that are kept.
 
-    def _afford(self, required: Flags, budget: float) -> tuple[Ints, Flags]:
-        """The series that are kept, and the slots in which each is read every minute."""
-        day, dense = self._day, required.copy()
-        kept: Flags = np.count_nonzero(required, axis=1) > 0
-        # Even the smallest file has a name in quotes, to catch readers that split on commas.
-        quoted = [at for at, (kpi, _) in enumerate(self._series) if quote(kpi.name) != kpi.name]
-        kept[quoted[:1]] = True
-        widths = np.array([self._row_bytes(*series) for series in self._series])
-        points = np.where(dense, day.slot_lengths, 1).sum(axis=1) * kept
-        budget -= points @ widths
+        `is_dense` has a row for each series and a column for each minute. Where it is false, a
+        series is read only once in a half hour.
+        """
+        day = self.day
+        rng = day.rng(self.table.path)
+        values = self._all_values(is_kept, is_dense, rng)
+        kept = [self.series[index] for index in np.flatnonzero(is_kept)]
+        fields = [self._fields(series.kpi, series.host) for series in kept]
+        words = {key: [field[key] for field in fields] for key in fields[0]}
+        columns = {key: pick(column, np.arange(len(kept))) for key, column in words.items()}
+        for first in range(0, len(day.minutes), _MINUTES_PER_CHUNK):
+            block = values[:, first : first + _MINUTES_PER_CHUNK].T
+            at, series = np.nonzero(~np.isnan(block))
+            cells = {key: column.take(series) for key, column in columns.items()}
+            cells["time"] = day.stamps(self.table, day.minutes[first + at] * 60)
+            cells["value"] = block[at, series]
+            rows = fill(self._template, cells, len(series), rng)
+            yield as_bytes(rows) if self.profile.is_sorted else shuffled([rows], rng)
 
-        is_unmovable = np.array([kpi.faulty is None for kpi, _ in self._series])
-        order = np.lexsort((self._chance.random(len(kept)), is_unmovable, ~kept))
-        costs = np.cumsum(((self._asked_points - points) * widths)[order])
-        added = order[: max(np.searchsorted(costs, budget, "right"), int(not kept.any()))]
-        kept[added] = True
-        dense[added] |= day.asked
+    def _kpis_for_faults(self) -> list[Kpi]:
+        """The table's KPIs. A given record can blame a host for one that it would not have."""
+        site = self.day.site
+        lacking = set()
+        for fault in self.day.faults:
+            for push in fault.pushes:
+                if push.is_cause and (push.host, push.topic) not in site.cadences:
+                    lacking.add((push.host, push.topic))
+        kpis = []
+        for kpi in site.kpis[self.table.name]:
+            blamed = {pair for pair in lacking if pair[1] == kpi.group.topic}
+            lacking -= blamed
+            kpis.append(replace(kpi, hosts=kpi.hosts + sorted(host for host, _ in blamed)))
+        return kpis
 
-        quiet = self._chance.permutation(np.flatnonzero(~day.asked))
-        slot_costs = np.cumsum(day.slot_lengths[quiet] - 1) * widths.sum()
-        dense[:, quiet[slot_costs <= budget - costs[-1]]] = True
-        return np.flatnonzero(kept), dense
+    def _add(self, kpi: Kpi) -> None:
+        self._kpis.append(kpi)
+        self.series += [Series(kpi, host, self._row_bytes(kpi, host)) for host in kpi.hosts]
+
+    def _all_values(self, is_kept: Flags, is_dense: Flags, rng: np.random.Generator) -> Floats:
+        """A row for each series that is kept, with NaN in the minutes in which it is not read."""
+        day = self.day
+        is_near = day.is_near(day.realism.metrics_lead)
+        outages = self._outages(rng) if day.realism.is_restless else {}
+        values = np.empty((is_kept.sum(), len(day.minutes)))
+        filled = 0
+        first = 0
+        for kpi in self._kpis:
+            rows = slice(first, first + len(kpi.hosts))
+            first = rows.stop
+            if not is_kept[rows].any():
+                continue
+            healthy = HealthySeries(day, self._activity, kpi, is_kept[rows])
+            turns = day.minutes + rng.uniform(0, kpi.group.every, (len(healthy.hosts), 1))
+            is_due = turns // kpi.group.every > (turns - 1) // kpi.group.every
+            is_read = np.where(
+                is_dense[rows][is_kept[rows]], is_due, day.minutes % SLOT_MINUTES == 0
+            )
+            if day.realism.is_restless:
+                is_lost = rng.random(is_read.shape) < _MISSED_PROBABILITY
+                is_lost |= np.array([outages[host] for host in healthy.hosts])
+                # A gap in a leading KPI could hide when a fault began.
+                is_lost &= ~(is_near & kpi.group.leads)
+                is_read &= ~is_lost
+            values[filled : filled + len(is_read)] = self._values(kpi, healthy, is_read)
+            filled += len(is_read)
+        return values
+
+    def _outages(self, rng: np.random.Generator) -> dict[str, Flags]:
+        """By host, the minutes in which its collector is down."""
+        minutes = len(self.day.minutes)
+        outages = {}
+        for host in self.day.site.select(self.profile.on):
+            outages[host] = np.zeros(minutes, bool)
+            for first in np.flatnonzero(rng.random(minutes) < _OUTAGE_PROBABILITY):
+                outages[host][first : first + rng.integers(*_OUTAGE_MINUTES)] = True
+        return outages
+
+    def _values(self, kpi: Kpi, healthy: HealthySeries, is_read: Flags) -> Floats:
+        """A row for each host: its healthy values, moved by whatever pushes its topic."""
+        group = kpi.group
+        levels, values = healthy.draw()
+        if group.topic:
+            rng = self.day.rng("pushes", self.table.path, kpi.name)
+            add_pushes = push_leader if group.leads else push_follower
+            for row, host in enumerate(healthy.hosts):
+                at = is_read[row]
+                departures = values[row, at] - levels[row]
+                pushes = self._activity.pushes.get((host, group.topic), [])
+                add_pushes(departures, self.day.minutes[at] * 60, group, pushes, rng)
+                values[row, at] = departures + levels[row]
+        # Adding zero turns -0 into 0.
+        return np.where(is_read, values.clip(0, group.most).round(group.decimals) + 0.0, np.nan)
 
     def _row_bytes(self, kpi: Kpi, host: str) -> int:
-        time = self._day.stamps(self._table, self._day.minutes[:1])[0]
-        value = f"{kpi.usual:.{_DECIMALS if kpi.usual * kpi.noise else 0}f}"
-        fields = series_fields(self._day.site, kpi.name, host)
-        return len(self._template.format(**fields, time=time, value=value))
+        fields = self._fields(kpi, host)
+        value = f"{kpi.group.usual:g}.0"
+        return len(self._template.format(**fields, time=self._first_stamp, value=value))
 
-
-def series_fields(site: Site, kpi: str, host: str) -> dict[str, str]:
-    """What a row's template can say of its series."""
-    return {
-        "host": host,
-        "node": site.node_of.get(host, ""),
-        "pool": site.pool_of(host),
-        "kpi": quote(kpi),
-        "kpi_number": f"{crc32(kpi.encode()) % 1000:03}",
-        "item": f"{crc32(f'{host} {kpi}'.encode()):010}",
-    }
+    def _fields(self, kpi: Kpi, host: str) -> dict[str, str]:
+        """What a row's template can say of its series."""
+        site = self.day.site
+        return {
+            "host": host,
+            "node": site.node_of.get(host, ""),
+            "pool": site.pool_of(host),
+            "kpi": quote(kpi.name),
+            "kpi_number": f"{crc32(kpi.name.encode()) % 1000:03}",
+            "item": f"{crc32(f'{host} {kpi.name}'.encode()):010}",
+        }

@@ -1,66 +1,75 @@
-"""Tables with a row per service and minute. They show that something is wrong, not what."""
-
-from collections.abc import Iterator
+"""Tables with a row per service and minute. They can show that something is wrong, not what."""
 
 import numpy as np
 
-from openrca_inspect.synth.day import SLOT_MINUTES, BlankDay, Day, Floats, Ints, traffic
+from openrca_inspect.synth.day import Day, traffic, wander
 from openrca_inspect.synth.profile import ServicesProfile
-from openrca_inspect.synth.rows import fill, pick, shuffled
+from openrca_inspect.synth.rows import Flags, Floats, fill, pick, shuffled
 from openrca_inspect.systems.description import Table
 
-_REQUESTS_PER_MINUTE = 200
-_SLOWDOWN_WHEN_ALL_FAULTY = 4
+_REQUESTS_PER_MINUTE = 60
+_MISSED_PROBABILITY = 0.03
+_BAD_MINUTE_PROBABILITY = 0.02
+_SLOWDOWN_WHEN_ALL_FAULTY = 12
 _ERRORS_WHEN_ALL_FAULTY = 0.3
+_ROW_BYTES = 45
+_LEAST_MINUTES = 2
 
 
-def service_chunks(
-    day: Day, table: Table, profile: ServicesProfile, budget: float
-) -> Iterator[memoryview]:
-    """As many minutes as the budget allows, those of the half hours asked about first."""
-    chance = day.chance(table.path)
-    is_quiet = np.isin(day.minutes // SLOT_MINUTES, day.slots[~day.asked])
-    minutes = day.minutes[np.lexsort((chance.random(len(is_quiet)), is_quiet))]
-    bytes_per_minute = len(_rows(day, table, profile, minutes[:1], chance))
-    yield _rows(day, table, profile, minutes[: max(2, int(budget / bytes_per_minute))], chance)
+def service_rows(day: Day, table: Table, profile: ServicesProfile, budget: float) -> memoryview:
+    """The table's rows. Arrays have a row for each service and a column for each minute."""
+    rng = day.rng(table.path)
+    fault_rng = day.rng(table.path, "errors")
+    noise = day.realism.noise
+    harm = _harm(day, profile, rng)
+    services, minutes = harm.shape
 
+    load = traffic(day.minutes) * np.exp(0.25 * noise * wander(rng, minutes, 8))
+    popularity = day.lasting_rng(table.path).lognormal(0, 0.6 * noise, (services, 1))
+    requests = 1 + rng.poisson(_REQUESTS_PER_MINUTE * popularity * load)
+    successes = fault_rng.binomial(requests, 1 - _ERRORS_WHEN_ALL_FAULTY * harm**2)
+    slowness = np.exp(0.3 * noise * wander(rng, minutes, 15))
+    slowness = slowness * rng.lognormal(0, 0.3 * noise, harm.shape)
+    slowness *= 1 + _SLOWDOWN_WHEN_ALL_FAULTY * harm
 
-def _rows(
-    day: Day, table: Table, profile: ServicesProfile, minutes: Ints, chance: np.random.Generator
-) -> memoryview:
-    service, minute = (axis.ravel() for axis in np.meshgrid(range(len(profile.services)), minutes))
-    servers = [set(day.site.select(on)) for on in profile.services.values()]
-    harm = np.zeros(len(minute))
-    for fault in day.faults:
-        faulty_share = np.array([len(hosts & set(fault.hosts)) / len(hosts) for hosts in servers])
-        # Squared, because healthy hosts take over from a few faulty ones.
-        harm = np.maximum(harm, faulty_share[service] ** 2 * np.isin(minute, fault.minutes))
-
-    requests = 1 + chance.poisson(_REQUESTS_PER_MINUTE * traffic(minute))
-    successes = chance.binomial(requests, 1 - _ERRORS_WHEN_ALL_FAULTY * harm)
-    slowness = chance.uniform(0.9, 1.1, len(minute)) + _SLOWDOWN_WHEN_ALL_FAULTY * harm
-    return service_rows(day, table, profile, chance, service, minute, requests, successes, slowness)
-
-
-def service_rows(
-    day: BlankDay,
-    table: Table,
-    profile: ServicesProfile,
-    chance: np.random.Generator,
-    service: Ints,
-    minute: Ints,
-    requests: Ints,
-    successes: Ints,
-    slowness: Floats,
-) -> memoryview:
+    is_written = np.tile(_affordable_minutes(day, table, budget / services), (services, 1))
+    if day.realism.is_restless:
+        is_written &= rng.random(harm.shape) >= _MISSED_PROBABILITY
+    service, at = np.nonzero(is_written)
+    requests = requests[is_written]
+    successes = successes[is_written]
+    response_time = profile.response_time * (1 + service / 4) * slowness[is_written]
     fields = {
-        "time": day.stamps(table, minute * 60),
+        "time": day.stamps(table, day.minutes[at] * 60),
         "service": pick(list(profile.services), service),
         "requests": requests,
         "successes": successes,
         "success_share": (successes / requests).round(4),
         "success_percent": (100 * successes / requests).round(2),
-        "response_time": (profile.response_time * (1 + service / 4) * slowness).round(3),
+        "response_time": response_time.round(3),
     }
-    template = day.row_template(table, profile.cells)
-    return shuffled([fill(template, fields, len(minute), chance)], chance)
+    return shuffled([fill(day.row_template(table, profile.cells), fields, len(at), rng)], rng)
+
+
+def _harm(day: Day, profile: ServicesProfile, rng: np.random.Generator) -> Floats:
+    """From 0 for a healthy service to 1 for one whose hosts all have the strongest fault."""
+    servers = [set(day.site.select(on)) for on in profile.services.values()]
+    harm = np.zeros((len(servers), len(day.minutes)))
+    if day.realism.is_restless:
+        is_bad_minute = rng.random(harm.shape) < _BAD_MINUTE_PROBABILITY
+        harm += is_bad_minute * rng.random(harm.shape) ** 2
+    for fault in day.faults:
+        faulty = set(day.site.with_guests(fault.hosts))
+        faulty_share = np.array([[len(hosts & faulty) / len(hosts)] for hosts in servers])
+        # Squared, because healthy hosts take over from a few faulty ones.
+        felt = faulty_share**2 * (0.1 + 0.9 * fault.strength) * fault.covers(day.minutes * 60)
+        np.maximum(harm, felt, out=harm)
+    return harm
+
+
+def _affordable_minutes(day: Day, table: Table, budget_per_service: float) -> Flags:
+    """As many minutes as the budget allows, those of the half hours asked about first."""
+    shuffle = day.rng(table.path, "shrinking").random(len(day.minutes))
+    order = np.lexsort((shuffle, ~day.is_near(day.realism.metrics_lead)))
+    is_affordable: Flags = np.argsort(order) < max(_LEAST_MINUTES, budget_per_service / _ROW_BYTES)
+    return is_affordable

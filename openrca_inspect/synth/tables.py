@@ -7,89 +7,130 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
-from openrca_inspect.synth.day import Day
+import numpy as np
+
+from openrca_inspect.synth.activity import HostActivity
+from openrca_inspect.synth.day import EVENT_SURPLUS, Day
 from openrca_inspect.synth.logs import log_chunks
 from openrca_inspect.synth.profile import (
     LogsProfile,
     SeriesProfile,
     ServicesProfile,
-    Site,
     TracesProfile,
 )
 from openrca_inspect.synth.series import SeriesTable
-from openrca_inspect.synth.services import service_chunks
+from openrca_inspect.synth.services import service_rows
+from openrca_inspect.synth.shrinking import Shrinker
 from openrca_inspect.synth.traces import trace_chunks
 from openrca_inspect.systems.description import Table
 
-# In a small day, the KPIs that faults move may take this much. Their real share would hold none.
+# Of a day that does not shrink, KPIs take up to this share, or more if the questions need it.
+_KPI_SHARE = 0.5
+# Of one that does, the KPIs that faults move may take this much. Their real share would hold none.
 _MAX_KPI_SHARE = 0.8
 _KEPT_FOR_EVENTS = 120_000
 _MAX_SERVICES_SHARE = 0.03
 
 
 def write_day(day: Day, folder: Path, size: int, report: Callable[[int], object]) -> int:
-    """Write a day's tables, about `size` bytes in all, and return their real size."""
-    profiles = day.site.profile.tables
-    tables = [(table, profiles[table.name]) for table in day.site.system.description.tables]
-    real_mb = sum(profile.real_mb for _, profile in tables)
+    """Write a day's tables, about `size` bytes or the least that it needs, and return the bytes."""
+    writer = _DayWriter(day, folder, report)
+    if day.realism.shrinks_to_fit:
+        writer.write_shrunk_series(size)
+        writer.write_services(_MAX_SERVICES_SHARE * size)
+        writer.write_events(size - writer.written)
+    else:
+        # From an estimate: the bytes written so far would carry a trace of the faults.
+        estimate = writer.write_all_series(_KPI_SHARE * size)
+        writer.write_services(np.inf)
+        writer.write_events(size - estimate)
+    return writer.written
 
-    def write(table: Table, chunks: Iterable[tuple[str, memoryview]]) -> int:
-        return write_table(day.site, folder, table, chunks, report)
 
-    series = {
-        table.name: SeriesTable(day, table, profile)
-        for table, profile in tables
-        if isinstance(profile, SeriesProfile)
-    }
-    wanted = {name: table.wanted_bytes for name, table in series.items()}
-    granted = min(1, (_MAX_KPI_SHARE * size - _KEPT_FOR_EVENTS) / sum(wanted.values()))
+class _DayWriter:
+    def __init__(self, day: Day, folder: Path, report: Callable[[int], object]) -> None:
+        self.written = 0
+        self._day = day
+        self._folder = folder
+        self._report = report
+        profiles = day.site.profile.tables
+        described = day.site.system.description.tables
+        self._tables = [(table, profiles[table.name]) for table in described]
 
-    written = 0
-    for table, profile in tables:
+    def write_all_series(self, budget: float) -> float:
+        """Write every series, in full in the same minutes, and return about what that takes."""
+        tables = self._series_tables()
+        bytes_per_minute = sum(table.bytes_per_minute for table in tables)
+        is_dense = self._day.nearest(int(budget / bytes_per_minute))
+        for table in tables:
+            is_kept = np.ones(len(table.series), bool)
+            by_series = np.broadcast_to(is_dense, (len(is_kept), len(is_dense)))
+            self._write(table.table, table.chunks(is_kept, by_series))
+        return bytes_per_minute * int(is_dense.sum())
+
+    def write_shrunk_series(self, day_size: int) -> None:
+        """Give each table its real share of the day, or more if its faults need it."""
+        tables = self._series_tables()
+        shrinkers = [Shrinker(table) for table in tables]
+        wanted = sum(shrinker.wanted_bytes for shrinker in shrinkers)
+        granted = min(1, (_MAX_KPI_SHARE * day_size - _KEPT_FOR_EVENTS) / wanted)
         # Metrics stop growing at their real size, which bounds the series held in memory.
-        share = profile.real_mb * min(size / real_mb, 1e6)
-        if isinstance(profile, SeriesProfile):
-            chunks = series[table.name].chunks(max(share, granted * wanted[table.name]))
-        elif isinstance(profile, ServicesProfile):
-            chunks = service_chunks(day, table, profile, _MAX_SERVICES_SHARE * size)
-        else:
-            continue
-        written += write(table, (("", chunk) for chunk in chunks))
+        bytes_per_real_mb = min(day_size / sum(profile.real_mb for _, profile in self._tables), 1e6)
+        for table, shrinker in zip(tables, shrinkers, strict=True):
+            budget = max(table.profile.real_mb * bytes_per_real_mb, granted * shrinker.wanted_bytes)
+            table.add_filler(budget)
+            self._write(table.table, table.chunks(*shrinker.fit(budget)))
 
-    real_mb_left = sum(
-        profile.real_mb for _, profile in tables if isinstance(profile, TracesProfile | LogsProfile)
-    )
-    for table, profile in tables:
-        if isinstance(profile, TracesProfile | LogsProfile):
-            share = (size - written) * profile.real_mb / real_mb_left
-            real_mb_left -= profile.real_mb
+    def write_services(self, budget: float) -> None:
+        for table, profile in self._tables:
+            if isinstance(profile, ServicesProfile):
+                self._write(table, [service_rows(self._day, table, profile, budget)])
+
+    def write_events(self, budget: float) -> None:
+        """Share the budget among the tables of spans and logs, as the real ones share a day."""
+        tables = [
+            (table, profile)
+            for table, profile in self._tables
+            if isinstance(profile, TracesProfile | LogsProfile)
+        ]
+        real_mb_left = sum(profile.real_mb for _, profile in tables)
+        for table, profile in tables:
+            share = budget * profile.real_mb / real_mb_left
+            asked = share / EVENT_SURPLUS
+            written_before = self.written
             if isinstance(profile, TracesProfile):
-                written += write(table, trace_chunks(day, table, profile, share))
+                self._write_groups(table, trace_chunks(self._day, table, profile, asked))
             else:
-                lines = log_chunks(day, table, profile, share)
-                written += write(table, (("", chunk) for chunk in lines))
-    return written
+                self._write(table, log_chunks(self._day, table, profile, asked))
+            real_mb_left -= profile.real_mb
+            # Only a day that shrinks makes up for a table that took more than its share.
+            budget -= self.written - written_before if self._day.realism.shrinks_to_fit else share
 
+    def _series_tables(self) -> list[SeriesTable]:
+        activity = HostActivity(self._day)
+        return [
+            SeriesTable(self._day, activity, table, profile)
+            for table, profile in self._tables
+            if isinstance(profile, SeriesProfile)
+        ]
 
-def write_table(
-    site: Site,
-    folder: Path,
-    table: Table,
-    chunks: Iterable[tuple[str, memoryview]],
-    report: Callable[[int], object],
-) -> int:
-    """Write each group's chunks together. Named groups wait on disk, not in memory."""
-    path, header = folder / table.path, ",".join(table.columns) + site.profile.newline
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("wb") as file, ExitStack() as stack:
-        file.write(header.encode())
-        waiting: dict[str, IO[bytes]] = {}
-        for group, chunk in chunks:
-            if group and group not in waiting:
-                waiting[group] = stack.enter_context(TemporaryFile(dir=path.parent))
-            report(waiting.get(group, file).write(chunk))
-        for _, part in sorted(waiting.items()):
-            part.seek(0)
-            shutil.copyfileobj(part, file)
-            part.close()
-        return file.tell()
+    def _write(self, table: Table, chunks: Iterable[memoryview]) -> None:
+        self._write_groups(table, (("", chunk) for chunk in chunks))
+
+    def _write_groups(self, table: Table, chunks: Iterable[tuple[str, memoryview]]) -> None:
+        """Write each group's chunks together. Named groups wait on disk, not in memory."""
+        path = self._folder / table.path
+        path.parent.mkdir(parents=True, exist_ok=True)
+        header = ",".join(table.columns) + self._day.site.profile.newline
+        with path.open("wb") as file, ExitStack() as stack:
+            file.write(header.encode())
+            waiting: dict[str, IO[bytes]] = {}
+            for group, chunk in chunks:
+                if group and group not in waiting:
+                    waiting[group] = stack.enter_context(TemporaryFile(dir=path.parent))
+                self._report(waiting.get(group, file).write(chunk))
+            for _, part in sorted(waiting.items()):
+                part.seek(0)
+                shutil.copyfileobj(part, file)
+                part.close()
+            self.written += file.tell()

@@ -1,106 +1,113 @@
-"""Tables of spans on a clean day."""
+"""Tables of spans: when traces start, and which call tree each follows."""
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import cycle
 
 import numpy as np
-from numpy.typing import NDArray
+import pyarrow as pa
 
-from openrca_inspect.synth.call_trees import RETRY_WAITS, USUAL_GAP_MS, Batch
-from openrca_inspect.synth.day import Day, Flags, Floats, Ints
-from openrca_inspect.synth.profile import Span, TracesProfile
-from openrca_inspect.synth.rows import Text, shuffled
+from openrca_inspect.synth.call_trees import ANY_HOST, TraceBatch
+from openrca_inspect.synth.day import Day
+from openrca_inspect.synth.faults import Fault
+from openrca_inspect.synth.profile import TracesProfile
+from openrca_inspect.synth.rows import Floats, Text, shuffled
+from openrca_inspect.synth.span_times import HostConditions, SpanTimes
 from openrca_inspect.systems.description import Table
 
+# Every count of hosts that share calls divides it, so that their turns carry on across chunks.
 _TRACES_PER_CHUNK = 12_000
-_MIN_TRACES = 20
-_TRIAL_TRACES = 50
+_TRIAL_TRACES_PER_TREE = 50
+_LEAST_TRACES = 20
 _PROBE_SECONDS = 40
-_ANY_HOST = -1
-_TRACE = np.dtype([("tree", np.int64), ("start", np.float64), ("through", np.int64)])
+# Some come before the fault, or its start could be anywhere since the host's last call.
+_PROBE_LEAD_SECONDS = 2 * _PROBE_SECONDS
+_LOST_PROBABILITY = 0.002
+
+
+@dataclass(frozen=True)
+class _Probe:
+    """A trace that is sent through a host with a network fault, however few others there are."""
+
+    tree: int
+    start: float
+    host: int
 
 
 def trace_chunks(
     day: Day, table: Table, profile: TracesProfile, budget: float
 ) -> Iterator[tuple[str, memoryview]]:
     """The table's rows, each chunk with the group of the file that it belongs in."""
-    chance, kinds = day.chance(table.path), len(profile.trees)
+    traces = _Traces(day, table, profile)
+    trial_count = _TRIAL_TRACES_PER_TREE * len(profile.trees)
+    trial = traces.render(np.zeros(trial_count), [], [])
+    bytes_per_trace = sum(map(len, trial.values())) / trial_count
+    probes = list(_probes(day, profile)) if day.realism.shrinks_to_fit else []
+    total = max(_LEAST_TRACES, budget / bytes_per_trace - len(probes))
 
-    def render(traces: NDArray[np.void]) -> dict[str, memoryview]:
-        rows: dict[str, list[Text]] = defaultdict(list)
-        for index, tree in enumerate(profile.trees):
-            if len(alike := traces[traces["tree"] == index]):
-                _CleanBatch(day, table, profile, chance, alike).record(tree, rows)
-        return {group: shuffled(parts, chance) for group, parts in rows.items()}
-
-    def routine(starts: Floats) -> NDArray[np.void]:
-        traces = np.empty(len(starts), _TRACE)
-        traces["tree"] = np.arange(len(starts)) % kinds
-        traces["start"], traces["through"] = starts, _ANY_HOST
-        return traces
-
-    trial = render(routine(np.zeros(_TRIAL_TRACES * kinds)))
-    bytes_per_trace = sum(map(len, trial.values())) / (_TRIAL_TRACES * kinds)
-    probes = np.array(list(_probes(day, profile)), _TRACE)
-    total = max(_MIN_TRACES, int(budget / bytes_per_trace) - len(probes))
-    for first in range(0, total, _TRACES_PER_CHUNK):
-        numbers = np.arange(first, min(first + _TRACES_PER_CHUNK, total))
-        starts = day.event_times((numbers + chance.random(len(numbers))) / total, total)
+    near_rate = day.site.profile.traces_per_minute
+    chunks = day.event_times(near_rate, total, _TRACES_PER_CHUNK, traces.rng)
+    for starts in chunks:
         # Probes are mixed in with their neighbours, so their place in the file gives nothing away.
-        is_due = (probes["start"] <= starts[-1]) | (numbers[-1] == total - 1)
-        yield from render(np.concatenate([routine(starts), probes[is_due]])).items()
-        probes = probes[~is_due]
+        reached = starts[-1] if len(starts) == _TRACES_PER_CHUNK else np.inf
+        due = [probe for probe in probes if probe.start <= reached]
+        probes = [probe for probe in probes if probe.start > reached]
+        yield from traces.render(starts, due, day.faults).items()
+    yield from traces.render(np.zeros(0), probes, day.faults).items()
 
 
-def _probes(day: Day, profile: TracesProfile) -> Iterator[tuple[int, float, int]]:
-    """Traces that cross each network fault, however few others there are."""
-    chance = day.chance("probes")
-    stops = [[day.site.select(span.on) for span in tree.walk()] for tree in profile.trees]
+def _probes(day: Day, profile: TracesProfile) -> Iterator[_Probe]:
+    rng = day.rng("probes")
+    site = day.site
+    hosts_by_tree = [
+        {host for span in tree.walk() for host in site.select(span.on)} for tree in profile.trees
+    ]
     for fault in day.faults:
-        for host in day.site.with_guests(fault.hosts) if fault.effect.gap_ms else []:
-            trees = [at for at, spans in enumerate(stops) if any(host in hosts for hosts in spans)]
-            starts = np.arange(fault.start + chance.uniform(1, 20), fault.end, _PROBE_SECONDS)
-            for tree, start in zip(cycle(trees), starts):
-                yield tree, start, day.site.hosts.index(host)
+        if not fault.reason.calls:
+            continue
+        for host in site.with_guests(fault.hosts):
+            trees = [index for index, hosts in enumerate(hosts_by_tree) if host in hosts]
+            first = fault.start - _PROBE_LEAD_SECONDS + rng.uniform(1, 20)
+            starts = np.arange(first, fault.end, _PROBE_SECONDS)
+            starts = starts[starts >= day.minutes[0] * 60]
+            for tree, start in zip(cycle(trees), starts.tolist()):
+                yield _Probe(tree, start, site.hosts.index(host))
 
 
-class _CleanBatch(Batch):
-    def __init__(
-        self,
-        day: Day,
-        table: Table,
-        profile: TracesProfile,
-        chance: np.random.Generator,
-        traces: NDArray[np.void],
-    ) -> None:
-        super().__init__(day, table, profile, chance, traces["start"])
-        self._through = traces["through"]
-        covered = ((fault, fault.covers(self.starts)) for fault in day.faults)
-        self._faults = [(fault, during) for fault, during in covered if during.any()]
+class _Traces:
+    def __init__(self, day: Day, table: Table, profile: TracesProfile) -> None:
+        self.rng = day.rng(table.path)
+        self._fault_rng = day.rng("faulty spans")
+        self._day = day
+        self._table = table
+        self._profile = profile
+        self._conditions = HostConditions(day)
 
-    def draw_hosts(self, choices: list[int]) -> Ints:
-        drawn = self.chance.choice(choices, len(self.starts))
-        return np.where(np.isin(self._through, choices), self._through, drawn)
+    def render(
+        self, routine_starts: Floats, probes: list[_Probe], faults: list[Fault]
+    ) -> dict[str, memoryview]:
+        """The rows of some traces, by their group of the file. Routine ones take trees in turn."""
+        day = self._day
+        trees = self._profile.trees
+        rows: dict[str, list[Text]] = defaultdict(list)
+        for index, tree in enumerate(trees):
+            routine = routine_starts[index :: len(trees)]
+            own_probes = [probe for probe in probes if probe.tree == index]
+            starts = np.concatenate([routine, [probe.start for probe in own_probes]])
+            if not len(starts):
+                continue
+            through = np.full(len(starts), ANY_HOST)
+            through[len(routine) :] = [probe.host for probe in own_probes]
+            times = SpanTimes(day, self._conditions, starts, faults, self.rng, self._fault_rng)
+            batch = TraceBatch(day, self._table, self._profile, times, through, self.rng)
+            for group, spans in batch.record(tree, starts):
+                rows[group].append(spans)
+        return {group: shuffled(self._collected(parts), self.rng) for group, parts in rows.items()}
 
-    def work(self, span: Span, host: Ints, target: Ints) -> tuple[Floats, Flags]:
-        elapsed, failed = self._around(span.ms), np.zeros(len(host), bool)
-        for fault, during in self._faults:
-            is_hit = during & self.either_in(fault.hosts, host, target)
-            elapsed[is_hit] *= fault.effect.slows_spans
-            failed |= is_hit & fault.effect.fails_spans
-        return elapsed, failed
-
-    def gap(self, caller: Ints, span: Span) -> Floats:
-        gap = self._around(USUAL_GAP_MS)
-        for fault, during in self._faults:
-            cut_off = self.day.site.with_guests(fault.hosts)
-            is_hit = during & self.either_in(cut_off, caller, self.host(span.on))
-            lost = self._around(fault.effect.gap_ms)
-            if fault.reason.calls == "erratic":
-                lost *= self.chance.choice(RETRY_WAITS, len(caller))
-            gap += is_hit * lost
-        return gap
-
-    def _around(self, milliseconds: float) -> Floats:
-        return milliseconds * self.chance.lognormal(0, 0.25, len(self.starts))
+    def _collected(self, parts: list[Text]) -> list[Text]:
+        """Restless collectors lose a few spans, which leaves their children without a parent."""
+        if not self._day.realism.is_restless:
+            return parts
+        rows = pa.concat_arrays(parts)
+        return [rows.filter(self.rng.random(len(rows)) >= _LOST_PROBABILITY)]
