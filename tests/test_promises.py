@@ -17,6 +17,7 @@ import tarfile
 import zipfile
 from importlib.metadata import entry_points
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 import yaml
@@ -126,9 +127,10 @@ def written(name):
 def released_report(name):
     report = json.loads(written(name))
     del report["package_version"]
+    # Sentences for people may be improved. Programs read a mark's code.
+    report["notes"] = [ANY] * len(report["notes"])
     for run in report["runs"]:
         for mark in run["marks"]:
-            # Programs read a mark's code. Its sentence may be improved.
             del mark["text"]
     # Version 2 leaves sample errors out of the scores. These logs have none.
     return report | {"schema_version": 2}
