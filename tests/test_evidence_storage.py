@@ -199,7 +199,7 @@ def test_no_result_depends_on_how_the_rows_arrive(tmp_path, monkeypatch, change,
 
 
 @given(st.lists(st.text("019afgZ -é", max_size=12), min_size=1, max_size=6))
-@example(["a1", "", "b", "1"])
+@example(["a1", "", "b", "1", "é 2f."] * 500)
 def test_a_lines_shape_does_not_depend_on_its_neighbours(lines):
     expected = [re.sub("[0-9a-f]*[0-9][0-9a-f]*", "0", line) for line in lines]
     assert shapes_of(pa.array(lines, pa.large_string())).to_pylist() == expected

@@ -20,6 +20,8 @@ _MASKS = (
     (r"\s+", " "),
 )
 _ERROR = r"(?i:\b(?:error|fatal|panic|critical|severe)\b)|Exception|[a-z]Error"
+# So few that their bytes stay in the processor's cache.
+_LINES_AT_ONCE = 1024
 _MOST_TEMPLATES = 100
 _SLOT = 10
 # A table in which this many components write every minute is silent only when it is not recorded.
@@ -107,8 +109,14 @@ def shapes_of(lines: pa.Array) -> pa.Array:
 
     Few shapes differ, which leaves little for the regular expressions. They are far slower.
     """
-    offsets = np.frombuffer(lines.buffers()[1], np.int64, len(lines) + 1)
-    raw = np.frombuffer(lines.buffers()[2] or b"", np.uint8, offsets[-1])
+    starts = range(0, len(lines), _LINES_AT_ONCE)
+    return pa.concat_arrays([_shapes_of_few(lines.slice(at, _LINES_AT_ONCE)) for at in starts])
+
+
+def _shapes_of_few(lines: pa.Array) -> pa.Array:
+    offsets = np.frombuffer(lines.buffers()[1], np.int64, len(lines) + 1, 8 * lines.offset)
+    raw = np.frombuffer(lines.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]]
+    offsets = offsets - offsets[0]
     is_digit = (raw >= ord("0")) & (raw <= ord("9"))
     is_hex = is_digit | ((raw >= ord("a")) & (raw <= ord("f")))
     # Whether a byte and the one before it are hexadecimal digits of the same line.
