@@ -36,13 +36,26 @@ def fill(template: str, fields: Mapping[str, object], count: int, rng: np.random
     `{name}` is a string or an array from `fields`. `{hex:8}` and `{digits:8}` are eight random
     characters, `{number:5-90}` is a random whole number and `{either:a|b}` a random choice.
     """
-    parts = [pa.repeat("", count)]
+    # Joining is the generator's greatest cost, so text between two arrays is made one part.
+    parts: list[Text] = []
+    text = ""
     for literal, name, spec, _ in Formatter().parse(template):
-        parts.append(literal)
-        if name:
-            value = _random_field(name, spec, count, rng) if spec else fields[name]
-            parts.append(pa.array(value).cast(pa.string()) if type(value) is np.ndarray else value)
-    return pc.binary_join_element_wise(*parts, "")
+        text += literal
+        if not name:
+            continue
+        value = _random_field(name, spec, count, rng) if spec else fields[name]
+        if isinstance(value, str):
+            text += value
+            continue
+        if text:
+            parts.append(text)
+            text = ""
+        parts.append(pa.array(value).cast(pa.string()) if isinstance(value, np.ndarray) else value)
+    if not parts:
+        return pa.repeat(text, count)
+    if text:
+        parts.append(text)
+    return parts[0] if len(parts) == 1 else pc.binary_join_element_wise(*parts, "")
 
 
 def as_bytes(rows: Text) -> memoryview:
