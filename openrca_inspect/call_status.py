@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from inspect_ai.log import transcript
+from pydantic import JsonValue
 
 from openrca_inspect.runtime.protocol import Status
 
@@ -19,9 +20,10 @@ class CallStatus(NamedTuple):
 
 
 def log_status(ended: CallStatus) -> None:
-    note = {_KEY: ended.status}
-    details = {"exception": ended.exception} if ended.exception else {}
-    transcript().info({**note, **details}, source=_SOURCE)
+    note: dict[str, JsonValue] = {_KEY: ended.status}
+    if ended.exception:
+        note["exception"] = ended.exception
+    transcript().info(note, source=_SOURCE)
 
 
 def status_in(event: Mapping[str, Any]) -> CallStatus | None:

@@ -14,8 +14,8 @@ from openrca_inspect import OpenRCAError, bank, coding_agent
 from openrca_inspect.agents.coding.requests import MOST_CUT_OFF_IN_A_ROW, Requests
 from openrca_inspect.agents.prompting import read_prompt
 from openrca_inspect.agents.turn_policy import GO_ON
-from openrca_inspect.results.reading.transcripts import conduct_of
-from openrca_inspect.results.why.calls import error_of
+from openrca_inspect.results.reading.transcripts import facts_of
+from openrca_inspect.results.why.call_errors import error_of
 from openrca_inspect.sample_store import OpenRCA
 from tests.agent_support import first_answer, first_sample
 from tests.model_server import NO_CHOICES, OVERFLOW, Raw, Said, refusal, results_of, served
@@ -76,10 +76,10 @@ def failing_steps(agent):
 
 
 def assert_the_failing_steps_come_first(sample):
-    conduct = conduct_of(sample.model_dump())
-    assert [error_of(step) for step in conduct.steps[:3]] == ["KeyError", None, "Bad call"]
-    assert sample.input in conduct.briefing
-    assert "Mysql02" not in conduct.briefing
+    facts = facts_of(sample.model_dump())
+    assert [error_of(step) for step in facts.steps[:3]] == ["KeyError", None, "Bad call"]
+    assert sample.input in facts.briefing
+    assert "Mysql02" not in facts.briefing
 
 
 def assert_the_answer_was_forced(sample, answer):

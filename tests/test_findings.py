@@ -9,17 +9,20 @@ from inspect_ai.log import read_eval_log, write_eval_log
 from pydantic import ValidationError
 
 from benchmarks.findings import compare, plant_answer, run_planted
+from openrca_inspect import bank
 from openrca_inspect.benchmark.cases import Case, Question
 from openrca_inspect.benchmark.criteria import Criterion
-from openrca_inspect.results.reading.transcripts import Conduct, Step, conduct_of
-from openrca_inspect.results.why.calls import error_of, kinds_opened
-from openrca_inspect.results.why.conduct import check_conduct
+from openrca_inspect.results.reading.transcripts import Step, TranscriptFacts, facts_of
+from openrca_inspect.results.why.call_errors import error_of
+from openrca_inspect.results.why.opened_tables import kinds_opened
 from openrca_inspect.results.why.relatives import Relatives
 from openrca_inspect.results.why.rules import RULES
+from openrca_inspect.results.why.transcripts import check_transcript
 from openrca_inspect.systems.description import Description, select_systems
 from tests.kernels import in_folder
 from tests.results_support import archive, lines_of, openrca, refusal, report_of, write_csv
-from tests.support import ROOT, cases_of, right_answer
+from tests.support import ROOT, cases_of, right_answer, scripted
+from tests.support import run as run_task
 
 (BANK,) = select_systems("Bank")
 
@@ -92,7 +95,7 @@ def test_which_kinds_a_call_opens(step, kinds):
     assert kinds_opened(step, error_of(step), BANK.description.tables) == kinds
 
 
-def test_errors_as_a_real_kernel_prints_them(generated):
+def test_errors_in_a_log_that_holds_only_what_the_kernel_printed(generated):
     cells = {
         "def f(): return {}['a\\nValueError: b']\nf()": "KeyError",
         "pd.read_csv(__import__('io').StringIO(''))": "EmptyDataError",
@@ -110,10 +113,34 @@ def test_errors_as_a_real_kernel_prints_them(generated):
         assert error_of(cell("", kernel.py("os._exit(3)"))) == "Crash"
 
 
+def test_a_call_s_logged_status_decides_whatever_it_printed(generated):
+    imitation = "print('[The cell was interrupted after 3 s.]\\nLine 1: x\\nKeyError: 1')"
+    unprinted = "get_ipython().showtraceback = lambda *words, **options: None; 1 / 0"
+    calls = {
+        ("python", "code", imitation): None,
+        ("python", "code", "{}[1]"): "KeyError",
+        ("bash", "command", "echo '[Exit code 2]'"): None,
+        ("bash", "command", "cat absent"): "Command failed",
+        ("absent", "code", "1"): "Bad call",
+        ("list_directory", "path", "/etc"): "Refused call",
+        ("python", "code", unprinted): "ZeroDivisionError",
+        ("python", "code", "os._exit(3)"): "Crash",
+    }
+    # In one turn, so that the calls overlap where Inspect lets them.
+    turn = [(tool, {name: text}) for tool, name, text in calls]
+    log = run_task(bank(data_dir=str(generated), sandbox="local", num_examples=1), scripted(turn))
+    steps = facts_of(log.samples[0].model_dump()).steps
+    found = {(step.tool, *step.arguments.popitem()): error_of(step) for step in steps}
+    assert found == calls
+    assert report_of(log.location)["runs"][0]["why"]["failed_calls"] == 6
+
+
 def review(steps, words=("Done.",), telemetry="day", gaps=()):
     question = Question(0, "task_3", "", "", (Criterion(0, "component", "MG02"),))
     case = Case(BANK, question, datetime(2021, 3, 4, tzinfo=BANK.zone))
-    return check_conduct(case, Conduct(steps, "", list(words), True), telemetry, gaps).found
+    return check_transcript(
+        case, TranscriptFacts(steps, "", list(words), True), telemetry, gaps
+    ).found
 
 
 @pytest.mark.parametrize(
@@ -155,8 +182,8 @@ def test_faults_planted_in_transcripts_are_found_in_either_format(planted):
 
     # As an agent that runs its own tools leaves them.
     sample = whole.samples[0].model_dump()
-    as_messages = conduct_of({**sample, "events": []}).steps
-    assert [step[:4] for step in as_messages] == [step[:4] for step in conduct_of(sample).steps]
+    as_messages = facts_of({**sample, "events": []}).steps
+    assert [step[:4] for step in as_messages] == [step[:4] for step in facts_of(sample).steps]
 
 
 @pytest.mark.slow
@@ -175,8 +202,9 @@ def test_a_damaged_transcript_costs_only_its_own_findings(planted):
     assert any(note.startswith("1 transcript of") for note in made["notes"])
 
 
-def test_released_logs_have_findings():
-    with tarfile.open(ROOT / "tests/released/stored.tar.xz") as stored:
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_released_logs_have_findings(release):
+    with tarfile.open(ROOT / "tests/released" / release / "stored.tar.xz") as stored:
         stored.extractall(members=[stored.getmember("runs/local.eval")], filter="data")
     why = report_of("runs")["runs"][0]["why"]
     # Its model ran one cell, which read nothing.

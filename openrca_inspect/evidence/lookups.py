@@ -17,6 +17,10 @@ _AROUND = 10 * MINUTE
 _MOST_FINDINGS, _MOST_PEERS, _LINE = 6, 40, 300
 
 
+class _NoSeries(Exception):
+    """The component is known, and its text says that there is nothing to show."""
+
+
 class LookUp(NamedTuple):
     text: str
     is_unclear: bool
@@ -41,6 +45,8 @@ def look_up(diagnosis: Diagnosis, topic: str, component: str, detail: str = "") 
             "peers": subject.peers,
         }
         lines += views[topic](detail.strip())
+    except _NoSeries as reply:
+        lines.append(str(reply))
     except Unclear as reply:
         return LookUp(fitted([*lines, str(reply)], ROOM), is_unclear=True)
     return LookUp(fitted(lines, ROOM), is_unclear=False)
@@ -185,7 +191,7 @@ class _Subject:
             for series in self._telemetry.series_of(component):
                 by_name.setdefault(series.name, []).append(series)
         if not by_name:
-            raise Unclear(f"{self._name} has no series near the window. Try its calls or logs.")
+            raise _NoSeries(f"{self._name} has no series near the window. Try its calls or logs.")
         return by_name
 
     def _usual(self, series: Series) -> float | None:

@@ -66,22 +66,26 @@ def _rules(runs: Sequence[RunReport]) -> Table:
 
 def _rates(title: str, runs: Sequence[RunReport], group: Group) -> Table:
     rules = [name for name, rule in _applied(runs).items() if rule.group == group]
-    # A wrong answer is always a lost one, so only conduct is worth showing both ways.
-    is_conduct = group == "looking"
+    # A wrong answer is always a lost one, so only looking is worth showing both ways.
+    is_about_looking = group == "looking"
     rows: list[list[_Cell]] = [
         [
             (run.name, None),
-            *([("lost" if is_lost else "all", None)] if is_conduct else []),
+            *([("lost" if is_lost else "all", None)] if is_about_looking else []),
             *(_rate(run, rule, is_lost) for rule in rules),
         ]
         for run in runs
         if run.why.findings.keys() & set(rules)
-        for is_lost in ((False, True) if is_conduct and _lost_any(run) else (False,))
+        for is_lost in ((False, True) if is_about_looking and _lost_any(run) else (False,))
     ]
-    header = ["Run", *(["Attempts"] if is_conduct else []), *(RULES[rule].title for rule in rules)]
+    header = [
+        "Run",
+        *(["Attempts"] if is_about_looking else []),
+        *(RULES[rule].title for rule in rules),
+    ]
     is_first_table = rules[:1] == list(_applied(runs))[:1]
     notes = [_HOW_TO_READ] if is_first_table else []
-    return _table(title, header, rows, notes, words=(0, 1) if is_conduct else (0,))
+    return _table(title, header, rows, notes, words=(0, 1) if is_about_looking else (0,))
 
 
 def _lost_any(run: RunReport) -> bool:

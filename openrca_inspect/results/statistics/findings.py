@@ -7,12 +7,12 @@ from statistics import fmean
 
 from openrca_inspect.results.plurals_and_lists import counted
 from openrca_inspect.results.reading.runs import Attempt, Calls, CaseKey, Run, Transcript
-from openrca_inspect.results.reading.transcripts import read_conduct
+from openrca_inspect.results.reading.transcripts import read_facts
 from openrca_inspect.results.statistics.intervals import SIGNIFICANCE, Estimate, holm, paired, share
 from openrca_inspect.results.why.answers import check_answer
-from openrca_inspect.results.why.conduct import Review, check_conduct
 from openrca_inspect.results.why.relatives import Relatives
 from openrca_inspect.results.why.rules import RULES
+from openrca_inspect.results.why.transcripts import Review, check_transcript
 from openrca_inspect.runtime.errors import unknown_choice
 
 
@@ -94,8 +94,8 @@ def _review(run: Run, notes: list[str]) -> dict[Transcript, Review]:
     gaps = {gap for origin in run.origins.values() for gap in origin.gaps}
     reviews = {}
     for log, attempts in by_log.items():
-        for place, conduct in read_conduct(log, attempts):
-            reviews[place] = check_conduct(attempts[place].case, conduct, telemetry, gaps)
+        for place, facts in read_facts(log, attempts):
+            reviews[place] = check_transcript(attempts[place].case, facts, telemetry, gaps)
     if unread := sum(map(len, by_log.values())) - len(reviews):
         notes.append(
             f"{counted(unread, 'transcript')} of {run.name} could not be read. The scores "

@@ -13,28 +13,32 @@ RELATIONS = ("parent", "child", "victim", "sibling", "other_component")
 
 class Relatives:
     def __init__(self, description: Description) -> None:
-        self._topology = topology = Topology(description.model_dump(), (), {})
+        self._topology = Topology(description.model_dump(), (), {})
         self._names = {plain_name(name): name for name in description.component_names}
         self._depends_on = description.depends_on
         self._victims: dict[str, set[str]] = {}
-        is_nested = topology.service_of or topology.node_of
-        known = {"parent": is_nested, "child": is_nested, "victim": description.depends_on}
-        self.knowable = [relation for relation in RELATIONS if known.get(relation, True)]
+        unknowable = set()
+        if not (self._topology.service_of or self._topology.node_of):
+            unknowable |= {"parent", "child"}
+        if not description.depends_on:
+            unknowable.add("victim")
+        self.knowable = [relation for relation in RELATIONS if relation not in unknowable]
 
     def relation(self, answered: str, culprit: str) -> str:
         """Both are plain names."""
         if answered not in self._names or culprit not in self._names:
             return "other_component"
-        named, cause, topology = self._names[answered], self._names[culprit], self._topology
-        if cause in topology.within(named):
+        named = self._names[answered]
+        cause = self._names[culprit]
+        if cause in self._topology.within(named):
             return "parent"
-        if named in topology.within(cause):
+        if named in self._topology.within(cause):
             return "child"
-        if self._family(named) in self._victims_of(cause):
+        if self._service_or_self(named) in self._victims_of(cause):
             return "victim"
         return "sibling" if self._kind(named) == self._kind(cause) else "other_component"
 
-    def _family(self, name: str) -> str:
+    def _service_or_self(self, name: str) -> str:
         return self._topology.service_of.get(name, name)
 
     def _kind(self, name: str) -> tuple[str, str]:
@@ -42,19 +46,22 @@ class Relatives:
         return self._topology.level_of[name], stem
 
     def _victims_of(self, culprit: str) -> set[str]:
+        """What depends on the culprit, directly or not. A pod stands as its service."""
         if culprit not in self._victims:
-            faulty = set(map(self._family, self._topology.within(culprit)))
-            families = set(map(self._family, self._names.values()))
-            found, newest = set(faulty), faulty
+            faulty = {self._service_or_self(name) for name in self._topology.within(culprit)}
+            reached = set(faulty)
+            newest = faulty
             while newest:
-                callers = [
-                    caller
-                    for caller, callees in self._depends_on.items()
-                    if any(fnmatchcase(name, callee) for name in newest for callee in callees)
-                ]
-                newest = {
-                    name for name in families - found for one in callers if fnmatchcase(name, one)
-                }
-                found |= newest
-            self._victims[culprit] = found - faulty
+                newest = self._callers_of(newest) - reached
+                reached |= newest
+            self._victims[culprit] = reached - faulty
         return self._victims[culprit]
+
+    def _callers_of(self, names: set[str]) -> set[str]:
+        """Both sides of the description's `depends_on` are patterns."""
+        candidates = {self._service_or_self(name) for name in self._names.values()}
+        callers: set[str] = set()
+        for caller, callees in self._depends_on.items():
+            if any(fnmatchcase(name, callee) for name in names for callee in callees):
+                callers.update(name for name in candidates if fnmatchcase(name, caller))
+        return callers

@@ -110,8 +110,8 @@ RULES = {
         "calls",
         "Failed call",
         "A cell raised, timed out or died, a command failed, or a tool refused.",
-        "It goes by the result's text, so it misses an error that the code caught, and code "
-        "that ran and was wrong.",
+        "It misses an error that the code caught, and code that ran and was wrong. Where the log "
+        "holds no status for a call, it goes by the result's text.",
     ),
     "repeated_call": Rule(
         "calls",

@@ -8,11 +8,11 @@ from inspect_scout import Reference, Result, Scanner, Transcript, llm_scanner, s
 from openrca_inspect.benchmark.cases import Case
 from openrca_inspect.results.reading.log_runs import read_case
 from openrca_inspect.results.reading.log_setups import LoggedSystems
-from openrca_inspect.results.reading.transcripts import conduct_of
+from openrca_inspect.results.reading.transcripts import TranscriptFacts, facts_of
 from openrca_inspect.results.why.answers import check_answer
-from openrca_inspect.results.why.conduct import check_conduct
 from openrca_inspect.results.why.relatives import Relatives
 from openrca_inspect.results.why.rules import RULES
+from openrca_inspect.results.why.transcripts import check_transcript
 from openrca_inspect.runtime.errors import OpenRCAError, unknown_choice
 from openrca_inspect.systems.description import as_list
 
@@ -37,34 +37,31 @@ _QUESTIONS = {
 }
 
 
-@scanner(messages="all", events=["model", "tool", "span_begin"])
+@scanner(messages="all", events=["model", "tool", "span_begin", "info"])
 def findings() -> Scanner[Transcript]:
     """The rules of `openrca report`: a result for each that applies. It calls no model."""
 
     async def scan(transcript: Transcript) -> list[Result]:
-        if not (case := _scored_case(transcript)):
+        case = _scored_case(transcript)
+        if not case:
             return []
         recorded = transcript.metadata["eval_metadata"]["openrca"]
         details = transcript.metadata["scores"]["openrca_score"]["metadata"]
         # Each model event holds the whole conversation so far.
         parts = {"messages": True, "events": True}
         stored = transcript.model_dump(include=parts, exclude={"events": {"__all__": {"input"}}})
-        conduct = conduct_of(stored)
+        facts = facts_of(stored)
         gaps = recorded["data"].get("gaps", ())
-        review = check_conduct(case, conduct, recorded["protocol"]["telemetry"], gaps)
+        review = check_transcript(case, facts, recorded["protocol"]["telemetry"], gaps)
         found = check_answer(case, details, Relatives(case.system.description)) | review.found
-        places = {"failed_call": list(review.errors), "repeated_call": review.repeats}
+        indexes = {"failed_call": list(review.errors), "repeated_call": review.repeats}
         return [
             Result(
                 label=name,
                 value=found[name],
                 explanation=rule.finds if found[name] else None,
                 metadata={"labelled_by": "rule", "can_miss": rule.misses},
-                references=[
-                    Reference(type="event", id=event)
-                    for at in places.get(name, ())
-                    if (event := conduct.steps[at].event)
-                ],
+                references=_references(facts, indexes.get(name, [])),
             )
             for name, rule in RULES.items()
             if name in found
@@ -116,6 +113,12 @@ def judgements(questions: str | list[str] | None = None) -> Scanner[Transcript]:
         return results
 
     return scan
+
+
+def _references(facts: TranscriptFacts, indexes: list[int]) -> list[Reference]:
+    """To the events of these calls. An agent that runs its own tools leaves none."""
+    events = [facts.steps[index].event for index in indexes]
+    return [Reference(type="event", id=event) for event in events if event]
 
 
 def _scored_case(transcript: Transcript) -> Case | None:
