@@ -108,10 +108,10 @@ def _export_attempts(
     model_cost_config: Path | None,
     data_dir: str | None,
 ) -> list[str]:
+    from openrca_inspect.plurals_and_lists import counted
     from openrca_inspect.results.estimate.prices import read_prices
     from openrca_inspect.results.export.attempts import attempts_table
     from openrca_inspect.results.export.table_files import as_csv, check_table_name, save_table
-    from openrca_inspect.results.plurals_and_lists import counted
     from openrca_inspect.results.reading.inputs import read_runs
     from openrca_inspect.results.reading.prediction_files import Leniency
 

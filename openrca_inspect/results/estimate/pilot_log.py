@@ -9,7 +9,7 @@ from pathlib import Path
 from inspect_ai.log import EvalLog, EvalSampleSummary
 from inspect_ai.model import ModelUsage
 
-from openrca_inspect.results.plurals_and_lists import counted
+from openrca_inspect.plurals_and_lists import counted
 from openrca_inspect.results.reading import log_files
 from openrca_inspect.results.reading.grouping import pool
 from openrca_inspect.results.reading.inputs import distinct

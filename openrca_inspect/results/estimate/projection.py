@@ -6,11 +6,11 @@ from functools import partial
 
 from inspect_ai.model import ModelUsage
 
+from openrca_inspect.plurals_and_lists import counted, listed
 from openrca_inspect.results.estimate.pilot_log import Pilot, PilotAttempt
 from openrca_inspect.results.estimate.power import Power, plan_comparison
 from openrca_inspect.results.estimate.prices import Prices
 from openrca_inspect.results.estimate.totals import project_total
-from openrca_inspect.results.plurals_and_lists import counted, listed
 from openrca_inspect.results.reading import log_files
 from openrca_inspect.results.reading.redaction import Redactor
 from openrca_inspect.results.statistics.intervals import Estimate

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
+from openrca_inspect.plurals_and_lists import counted
 from openrca_inspect.results.estimate.power import FEWEST_COMMON_CASES, Need
 from openrca_inspect.results.estimate.projection import Projection
 from openrca_inspect.results.estimate.several_runs import PairPlan, SeveralRuns, Total
-from openrca_inspect.results.plurals_and_lists import counted
 from openrca_inspect.results.rendering.tables import ABSENT, Table
 from openrca_inspect.results.statistics.intervals import POWER, SIGNIFICANCE, Estimate
 from openrca_inspect.runtime.sizes import format_size

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from inspect_ai.log import EvalLog, EvalSampleSummary
 
-from openrca_inspect.results.plurals_and_lists import counted, listed
+from openrca_inspect.plurals_and_lists import counted, listed
 from openrca_inspect.results.reading.inputs import distinct
 from openrca_inspect.results.reading.log_files import provenance, read_header
 from openrca_inspect.results.reading.log_locations import find_logs, is_remote, shown_url

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
+from openrca_inspect.plurals_and_lists import listed
 from openrca_inspect.results.export.answered_samples import Answered
 from openrca_inspect.results.output_files import csv_text, save
-from openrca_inspect.results.plurals_and_lists import listed
 from openrca_inspect.results.reading.log_files import is_generated, provenance, read_ending
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.scoring.scorer import final_answer

@@ -7,9 +7,9 @@ from typing import Any
 from inspect_ai.log import EvalLog, EvalSampleSummary, read_eval_log_sample
 
 from openrca_inspect.backends.registry import UNISOLATED
+from openrca_inspect.plurals_and_lists import counted, listed
 from openrca_inspect.results.export.answered_samples import Answer, Answered
 from openrca_inspect.results.export.chat_format import chat_messages, chat_tools
-from openrca_inspect.results.plurals_and_lists import counted, listed
 from openrca_inspect.results.reading.log_files import (
     is_generated,
     our_score,

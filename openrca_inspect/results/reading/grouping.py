@@ -5,7 +5,7 @@ from dataclasses import replace
 from math import isfinite
 from typing import Any
 
-from openrca_inspect.results.plurals_and_lists import counted, listed
+from openrca_inspect.plurals_and_lists import counted, listed
 from openrca_inspect.results.reading.run_names import differing_keys
 from openrca_inspect.results.reading.runs import Run, Setup
 from openrca_inspect.runtime.errors import unknown_choice

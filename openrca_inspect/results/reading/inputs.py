@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from openrca_inspect.results.plurals_and_lists import listed
+from openrca_inspect.plurals_and_lists import listed
 from openrca_inspect.results.reading.grouping import note_runs_without_keys, pool
 from openrca_inspect.results.reading.log_locations import (
     LOG_SUFFIXES,

@@ -13,7 +13,7 @@ from inspect_ai.model import ModelUsage
 
 from openrca_inspect.benchmark.cases import Case, Question
 from openrca_inspect.benchmark.criteria import parse_criteria
-from openrca_inspect.results.plurals_and_lists import counted, listed
+from openrca_inspect.plurals_and_lists import counted, listed
 from openrca_inspect.results.reading import log_files
 from openrca_inspect.results.reading.error_summaries import summarise_error
 from openrca_inspect.results.reading.log_locations import modified_at

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from openrca_inspect.benchmark.cases import Question
 from openrca_inspect.benchmark.sheets import Row, read_rows
-from openrca_inspect.results.plurals_and_lists import counted, rows_named
+from openrca_inspect.plurals_and_lists import counted, rows_named
 from openrca_inspect.results.reading.redaction import shown_path
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.scoring.tolerant import plain_name, read_tolerant

@@ -8,7 +8,7 @@ from zoneinfo import available_timezones
 
 from openrca_inspect.benchmark.cases import Question, read_questions
 from openrca_inspect.data.source import GENERATED_MARKER
-from openrca_inspect.results.plurals_and_lists import counted
+from openrca_inspect.plurals_and_lists import counted
 from openrca_inspect.results.reading.prediction_files import Leniency, PredictionFile
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.scoring.grading import BENCHMARK_TIMEZONE

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from openrca_inspect.results.plurals_and_lists import counted
+from openrca_inspect.plurals_and_lists import counted
 from openrca_inspect.results.rendering.tables import Table, interval
 from openrca_inspect.results.statistics.comparisons import Comparison, Gap
 from openrca_inspect.results.statistics.intervals import SIGNIFICANCE

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from openrca_inspect.results.plurals_and_lists import counted
+from openrca_inspect.plurals_and_lists import counted
 from openrca_inspect.results.rendering.tables import ABSENT, Selection, Table
 from openrca_inspect.results.statistics.findings import FindingGap
 from openrca_inspect.results.statistics.report import Report, RunReport

@@ -11,7 +11,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from openrca_inspect.benchmark.cases import Case
-from openrca_inspect.results.plurals_and_lists import counted
+from openrca_inspect.plurals_and_lists import counted
 from openrca_inspect.results.reading.run_names import spell_out
 from openrca_inspect.results.reading.runs import OUTCOMES, Attempt, Run
 from openrca_inspect.results.rendering.curve_plot import curve_plot

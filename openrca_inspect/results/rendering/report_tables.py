@@ -6,7 +6,7 @@ from math import isclose
 
 from openrca_inspect.benchmark.cases import DIFFICULTIES
 from openrca_inspect.benchmark.criteria import ELEMENTS
-from openrca_inspect.results.plurals_and_lists import counted
+from openrca_inspect.plurals_and_lists import counted
 from openrca_inspect.results.reading.runs import OUTCOMES
 from openrca_inspect.results.rendering import curve_tables, difference_tables
 from openrca_inspect.results.rendering.finding_tables import finding_tables

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from openrca_inspect.results.plurals_and_lists import counted
+from openrca_inspect.plurals_and_lists import counted
 from openrca_inspect.results.reading.runs import Attempt, Calls, CaseKey, Run, Transcript
 from openrca_inspect.results.reading.transcripts import read_facts
 from openrca_inspect.results.statistics.intervals import SIGNIFICANCE, Estimate, holm, paired, share

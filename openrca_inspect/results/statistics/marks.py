@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from openrca_inspect.backends.registry import UNISOLATED
-from openrca_inspect.results.plurals_and_lists import counted, listed
+from openrca_inspect.plurals_and_lists import counted, listed
 from openrca_inspect.results.reading.run_names import differing_keys, spell_out
 from openrca_inspect.results.reading.runs import Run
 from openrca_inspect.results.statistics.comparisons import compare_runs

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from openrca_inspect.results.plurals_and_lists import listed
+from openrca_inspect.plurals_and_lists import listed
 from openrca_inspect.results.reading.runs import CaseKey, Run, Setup
 from openrca_inspect.results.statistics.comparisons import Difference, difference
 from openrca_inspect.results.statistics.floor import Guesser

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from openrca_inspect.benchmark.cases import Case
-from openrca_inspect.results.plurals_and_lists import listed
+from openrca_inspect.plurals_and_lists import listed
 from openrca_inspect.results.reading.runs import Run
 
 CASES_BY_SYSTEM = {"Bank": 136, "Telecom": 51, "Market/cloudbed-1": 70, "Market/cloudbed-2": 78}

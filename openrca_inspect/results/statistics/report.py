@@ -6,7 +6,7 @@ from importlib.metadata import version
 from typing import Any, get_args
 
 from openrca_inspect.data.source import DATASET, REVISION, find_data_dir
-from openrca_inspect.results.plurals_and_lists import listed
+from openrca_inspect.plurals_and_lists import listed
 from openrca_inspect.results.reading.redaction import shown_path
 from openrca_inspect.results.reading.runs import Data, Run
 from openrca_inspect.results.statistics import comparisons, run_scores
