@@ -1,6 +1,7 @@
 # ruff: noqa: F811
 """What shares a row, `--group-by`, and the table of attempts."""
 
+from contextlib import closing
 from pathlib import Path
 
 import pandas as pd
@@ -8,10 +9,13 @@ import pytest
 from click.testing import CliRunner
 from inspect_ai.log import read_eval_log
 
+from openrca_inspect import bank
 from openrca_inspect.cli import main
 from openrca_inspect.results.statistics.report import build_report
+from tests.model_server import ModelServer, served
 from tests.report_logs import log, marks, original, recorded, save  # noqa: F401
 from tests.results_support import openrca, read_csv, refusal, report_of
+from tests.support import run
 from tests.test_report_figures import solving
 
 
@@ -55,6 +59,26 @@ def test_a_new_key_for_one_server_makes_no_other_row(log):
         log.eval.model_args = {"api_key": name * 20, "default_headers": {"X-Api-Key": name}}
         save_with(log, name, url=f"http://gpu/v1?key={name}")
     assert names() == ["own/policy"]
+
+
+def test_a_number_in_metadata_makes_a_row_whatever_its_name(log):
+    for number in (1, 2):
+        save_with(log, str(number), **{"pass": number})
+    assert names() == ["own/policy (pass=1)", "own/policy (pass=2)"]
+
+
+@pytest.mark.usefixtures("instant_kernel")
+def test_servers_named_only_in_the_environment_get_their_own_rows(generated, monkeypatch):
+    ports = []
+    for _ in range(2):
+        with closing(ModelServer()) as server:
+            server.script = lambda request: "No idea."
+            monkeypatch.setenv("OPENAI_BASE_URL", server.url.replace("//", "//me:hunter2@"))
+            monkeypatch.setenv("OPENAI_API_KEY", "scripted")
+            done = run(bank(data_dir=str(generated), sandbox="local", num_examples=1), served())
+            assert done.eval.metadata["openrca"]["server"] == f"127.0.0.1:{server.server_port}"
+            ports.append(server.server_port)
+    assert [any(str(port) in name for name in names()) for port in ports] == [True, True]
 
 
 def test_group_by_pools_the_other_labels_and_seeds_and_says_so(log):

@@ -4,6 +4,7 @@ import shlex
 import shutil
 from pathlib import Path
 
+import anyio
 import pytest
 from inspect_ai.solver import solver
 from inspect_ai.util import SandboxEnvironmentSpec
@@ -135,7 +136,52 @@ def test_a_run_that_was_stopped_is_retried_whole(generated, model_server):
     assert (logs()[-1].status, logs()[-1].results.completed_samples) == ("success", 4)
 
 
-def test_so_does_any_error_that_keeps_coming(generated):
+def test_a_404_for_one_request_does_not(generated, fail_second_case):
+    fail_second_case(error(404, "No endpoints found that support image input", 404))
+    log = run(local_bank(generated), served(), max_samples=1)
+    assert (log.error, log.results.completed_samples) == (None, 3)
+
+
+@pytest.mark.slow
+def test_an_eval_set_does_not_send_a_wrong_key_again(generated, model_server):
+    model_server.script = lambda request: error(401, "Incorrect API key.", "invalid_api_key")
+    words = ("inspect", "eval-set", "openrca_inspect/bank", *flags(generated), "--log-dir", "logs")
+    ended = command(*words, "--retry-attempts", "3", "--max-samples", "1", check=False)
+    assert (ended.returncode, len(model_server.requests)) == (1, 1)
+    assert "key was refused" in ended.stdout
+
+
+def test_a_run_that_logs_no_samples_is_supervised_too(
+    generated, model_server, fail_second_case, capsys
+):
+    fail_second_case(refusal("Odd request"))
+    run(local_bank(generated), served(), log_samples=False)
+    assert "1 of 4 samples have no score" in capsys.readouterr().err
+    fail_second_case(error(401, "Incorrect API key.", "invalid_api_key"))
+    run(local_bank(generated), served(), log_samples=False, max_samples=1)
+    assert len(model_server.requests) == 2
+
+
+def test_one_outage_under_many_samples_at_once_only_costs_retries(generated):
+    begun = []
+
+    @solver
+    def outage():
+        async def solve(state, generate):
+            begun.append(state.sample_id)
+            if len(begun) <= ERRORS_IN_A_ROW:
+                while len(begun) < ERRORS_IN_A_ROW:
+                    await anyio.sleep(0.01)
+                raise ConnectionError("a passing outage")
+            return state
+
+        return solve
+
+    log = run(local_bank(generated), solver=outage(), epochs=3, max_samples=ERRORS_IN_A_ROW)
+    assert (log.status, log.results.completed_samples) == ("success", 12)
+
+
+def test_any_error_that_keeps_coming_stops_the_run(generated):
     tries = []
 
     @solver

@@ -86,6 +86,8 @@ def build_task(family: str | None, arguments: Arguments) -> Task:
                 **_provenance(options, source.plain, gaps),
                 **_disguise_record(source),
                 **({"pilot": len(cases)} if options.pilot else {}),
+                # The hook fills it in, since a task is not told its model.
+                "server": None,
                 "whole_task": _outline(options, source.plain, whole),
             }
         },

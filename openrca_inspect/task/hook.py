@@ -20,7 +20,10 @@ from inspect_ai.hooks import (
     TaskStart,
     hooks,
 )
+from inspect_ai.log import EvalSpec
+from inspect_ai.model import get_model
 
+from openrca_inspect.addresses import safe_address
 from openrca_inspect.backends.registry import BACKENDS
 from openrca_inspect.task import solver_image, supervisor
 from openrca_inspect.task.last_lines import last_lines
@@ -38,6 +41,7 @@ class Watch(Hooks):
         if run is None:
             return
         self._runs[data.eval_id] = run
+        _record_server(data.spec)
         solver_image.note_plan(data.eval_id, data.plan)
         backend = BACKENDS[run["protocol"]["sandbox"]]
         cleans_up = data.spec.config.sandbox_cleanup is not False
@@ -45,6 +49,7 @@ class Watch(Hooks):
 
     async def on_sample_init(self, data: SampleInit) -> None:
         if data.eval_id in self._runs:
+            await supervisor.schedule_unlogged_sample(data.summary.id, data.summary.epoch)
             await self._pulls.prepare(self._runs[data.eval_id], data.summary.metadata)
 
     async def on_sample_attempt_start(self, data: SampleAttemptStart) -> None:
@@ -74,3 +79,13 @@ class Watch(Hooks):
             if "openrca" in (log.eval.metadata or {}):
                 for line in await last_lines(log):
                     print(line, file=sys.stderr, flush=True)
+
+
+def _record_server(spec: EvalSpec) -> None:
+    """Inspect leaves out a base URL that came from the environment, and checkpoints would merge."""
+    metadata = spec.metadata or {}
+    run = metadata["openrca"]
+    base_url = get_model().api.base_url
+    # A retry keeps the first try's value, or its lack of the key, so that both make one row.
+    if base_url and run.get("server", "") is None:
+        spec.metadata = metadata | {"openrca": run | {"server": safe_address(base_url)}}

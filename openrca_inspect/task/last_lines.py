@@ -23,9 +23,10 @@ async def last_lines(log: EvalLog) -> list[str]:
         return []
     samples = await read_eval_log_sample_summaries_async(log.location)
     errors = {_name(sample): sample.error for sample in samples if sample.error}
-    if log.status == "success" and not errors:
+    if log.status == "success" and samples and not errors:
         return []
-    scored = sum(1 for sample in samples if sample.scores and not sample.error)
+    # With --no-log-samples there are none to count.
+    scored = sum(1 for sample in samples if sample.scores and not sample.error) or completed
     lines = [
         f"INCOMPLETE: {total - scored} of {total} samples have no score "
         f"({log.eval.task}, {log.eval.model})."
@@ -35,7 +36,8 @@ async def last_lines(log: EvalLog) -> list[str]:
     lines += _causes(errors)
     if log.error and not any(log.error.message in message for message in errors.values()):
         lines.append(f"  The run stopped: {_plain(log.error.message)}")
-    if log.eval.eval_set_id:
+    # With --no-fail-on-error the status is a success, which an eval-set does not run again.
+    if log.eval.eval_set_id and log.status != "success":
         lines.append("To retry only those, run the same eval-set command again.")
     else:
         lines.append(f"To retry only those: inspect eval-retry {shlex.quote(log.location)}")

@@ -5,6 +5,7 @@ sandbox and limits exist. So that is where a sample waits for memory, and where 
 """
 
 import math
+import time
 from collections import Counter, deque
 from collections.abc import Mapping
 from contextvars import ContextVar
@@ -41,6 +42,8 @@ class _Try:
     starting: Transcript | None
     """Its transcript, until its sandbox is up or has failed."""
     place: Place | None = None
+    began_at: float = 0
+    ended_at: float = 0
     has_ended: bool = False
     error: str = ""
     is_suspect: bool = False
@@ -64,6 +67,7 @@ class _Try:
         self.error = error
         self.is_suspect = is_suspect
         self.starting = None
+        self.ended_at = time.monotonic()
         self.has_ended = True
 
 
@@ -72,6 +76,7 @@ class _Evaluation:
     """One model on one task."""
 
     spec: EvalSpec
+    backend: Backend
     gate: Gate
     habits: Habits
     whole_reads: Mapping[str | int | None, int]
@@ -79,6 +84,7 @@ class _Evaluation:
     """The latest try at each sample that has begun and has no score yet."""
     first_tries: deque[_Try] = field(default_factory=lambda: deque(maxlen=_FIRST_TRIES_KEPT))
     kills: Counter[_SampleKey] = field(default_factory=Counter)
+    has_scores: bool = False
     stop_reason: str = ""
 
     def stop(self, reason: str) -> None:
@@ -86,10 +92,14 @@ class _Evaluation:
             self.stop_reason = self.stop_reason or reason
 
     def check_stopped(self) -> bool:
-        in_a_row = 0
+        in_a_row: list[_Try] = []
         for first_try in self.first_tries:
-            in_a_row = in_a_row + 1 if first_try.check_ended() and first_try.is_suspect else 0
-            if in_a_row == ERRORS_IN_A_ROW:
+            if not (first_try.check_ended() and first_try.is_suspect):
+                in_a_row = []
+            # Samples that ran at the same time can all have met one short outage.
+            elif not in_a_row or first_try.began_at >= in_a_row[0].ended_at:
+                in_a_row.append(first_try)
+            if len(in_a_row) == ERRORS_IN_A_ROW:
                 self.stop(
                     f"{ERRORS_IN_A_ROW} samples in a row had an error. To go on regardless, pass "
                     f"--no-fail-on-error. The last error was: {first_try.error}"
@@ -98,6 +108,8 @@ class _Evaluation:
 
 
 _GATES: dict[tuple[str, str], Gate] = {}
+_FATAL_ERRORS: dict[str, str] = {}
+"""By task id, since an eval-set starts a failed task again at once."""
 _EVALUATION: ContextVar[_Evaluation] = ContextVar("openrca_evaluation")
 _TRY: ContextVar[_Try | None] = ContextVar("openrca_try", default=None)
 
@@ -114,49 +126,31 @@ class Supervisor:
         self._image = image
 
     async def start_task(self, task: EvalSpec, samples: list[Sample], epochs: int) -> str:
-        if task.config.retry_on_error is None:
+        if task.config.retry_on_error is None and task.config.log_samples is not False:
             # A task has no argument for this. The log records it, as it would the flag.
             task.config.retry_on_error = RETRIES
         await self._image.choose(task)
         settings = self._backend.settings
         gate = _GATES.setdefault((task.run_id, settings.kind), Gate())
         whole_reads = {sample.id: self._whole_read_bytes(sample) for sample in samples}
-        _EVALUATION.set(_Evaluation(task, gate, Habits(settings.memory_bytes), whole_reads))
+        habits = Habits(settings.memory_bytes)
+        evaluation = _Evaluation(task, self._backend, gate, habits, whole_reads)
+        evaluation.stop(_FATAL_ERRORS.get(task.task_id, ""))
+        _EVALUATION.set(evaluation)
         return "openrca_supervisor"
 
     async def schedule_sample(self, id: str | int, epoch: int) -> EarlyStop | None:
         evaluation = _EVALUATION.get()
-        this = _Try((id, epoch), Attempt(), transcript())
-        earlier = evaluation.unscored.get(this.key)
-        if earlier:
-            earlier.end_if_starting()
-        evaluation.unscored[this.key] = this
-
-        if self._backend.shares_memory and not evaluation.check_stopped():
-            this.place = self._place(evaluation, this)
-            await evaluation.gate.enter(this.place)
-
-        is_stopped = evaluation.check_stopped()
-        if earlier is None and is_stopped:
-            this.end()
-            evaluation.gate.admit_waiting()
-            return EarlyStop(id=id, epoch=epoch, reason=evaluation.stop_reason)
-        if earlier is None:
-            evaluation.first_tries.append(this)
-        elif earlier.error and (is_stopped or earlier.attempt.reach is Reach.CASE):
-            # Inspect logs a sample only after its last retry, so those are ended at once.
-            this.attempt.reach = earlier.attempt.reach
-            this.attempt.error = earlier.attempt.error or OpenRCAError(earlier.error)
-
-        _TRY.set(this)
-        ATTEMPT.set(this.attempt)
-        PLACE.set(this.place)
-        return None
+        if await _begin_try(evaluation, (id, epoch)):
+            return None
+        return EarlyStop(id=id, epoch=epoch, reason=evaluation.stop_reason)
 
     async def complete_sample(
         self, id: str | int, epoch: int, scores: dict[str, SampleScore]
     ) -> None:
-        _EVALUATION.get().unscored.pop((id, epoch), None)
+        evaluation = _EVALUATION.get()
+        evaluation.has_scores = True
+        evaluation.unscored.pop((id, epoch), None)
 
     async def complete_task(self) -> dict[str, JsonValue]:
         evaluation = _EVALUATION.get()
@@ -170,17 +164,58 @@ class Supervisor:
         case = (metadata.get("system", ""), metadata.get("row", -1))
         return whole_read_bytes(self._largest_files.get(case, 0))
 
-    def _place(self, evaluation: _Evaluation, this: _Try) -> Place:
-        # Inspect applies this ceiling later. A sample that waited there would start unchecked.
-        ceiling = evaluation.spec.config.max_sandboxes or self._backend.default_at_once()
-        return Place(
-            evaluation.gate,
-            evaluation.habits,
-            evaluation.whole_reads.get(this.key[0], whole_read_bytes(0)),
-            most_at_once=ceiling or math.inf,
-            earlier_kills=evaluation.kills[this.key],
-            has_ended=this.check_ended,
-        )
+
+async def schedule_unlogged_sample(id: str | int, epoch: int) -> None:
+    """With --no-log-samples Inspect asks no `early_stopping`, and a hook cannot skip a sample."""
+    evaluation = _EVALUATION.get(None)
+    if evaluation is None or evaluation.spec.config.log_samples is not False:
+        return
+    if not await _begin_try(evaluation, (id, epoch)):
+        ATTEMPT.set(Attempt(error=OpenRCAError(evaluation.stop_reason)))
+
+
+async def _begin_try(evaluation: _Evaluation, key: _SampleKey) -> bool:
+    """Wait for room. Returns False if the run has stopped, and the sample should be skipped."""
+    this = _Try(key, Attempt(), transcript())
+    earlier = evaluation.unscored.get(key)
+    if earlier:
+        earlier.end_if_starting()
+    evaluation.unscored[key] = this
+
+    if evaluation.backend.shares_memory and not evaluation.check_stopped():
+        this.place = _place(evaluation, this)
+        await evaluation.gate.enter(this.place)
+    this.began_at = time.monotonic()
+
+    is_stopped = evaluation.check_stopped()
+    if earlier is None and is_stopped:
+        this.end()
+        evaluation.gate.admit_waiting()
+        return False
+    if earlier is None:
+        evaluation.first_tries.append(this)
+    elif earlier.error and (is_stopped or earlier.attempt.reach is Reach.CASE):
+        # Inspect logs a sample only after its last retry, so those are ended at once.
+        this.attempt.reach = earlier.attempt.reach
+        this.attempt.error = earlier.attempt.error or OpenRCAError(earlier.error)
+
+    _TRY.set(this)
+    ATTEMPT.set(this.attempt)
+    PLACE.set(this.place)
+    return True
+
+
+def _place(evaluation: _Evaluation, this: _Try) -> Place:
+    # Inspect applies this ceiling later. A sample that waited there would start unchecked.
+    ceiling = evaluation.spec.config.max_sandboxes or evaluation.backend.default_at_once()
+    return Place(
+        evaluation.gate,
+        evaluation.habits,
+        evaluation.whole_reads.get(this.key[0], whole_read_bytes(0)),
+        most_at_once=ceiling or math.inf,
+        earlier_kills=evaluation.kills[this.key],
+        has_ended=this.check_ended,
+    )
 
 
 def start_try() -> None:
@@ -206,6 +241,7 @@ def end_try(error: EvalError | None) -> None:
     reach = this.attempt.reach if error else None
     if reach is Reach.RUN:
         evaluation.stop(str(this.attempt.error))
+        _FATAL_ERRORS[evaluation.spec.task_id] = evaluation.stop_reason
     if reach is Reach.MACHINE:
         evaluation.kills[this.key] += 1
     was_crowded_out = reach is Reach.MACHINE and len(evaluation.gate.running) > 1
@@ -215,9 +251,13 @@ def end_try(error: EvalError | None) -> None:
     if this.place and (error is None or reach is Reach.MACHINE):
         evaluation.habits.learn(this.place)
     if error:
-        this.end(error.message, is_suspect=reach is not Reach.DAY and not was_crowded_out)
+        is_its_own = reach is Reach.DAY or (reach is Reach.CASE and evaluation.has_scores)
+        this.end(error.message, is_suspect=not (is_its_own or was_crowded_out))
     else:
         this.end()
+    # With --no-log-samples, no new try is set before a retry.
+    ATTEMPT.set(None)
+    PLACE.set(None)
     evaluation.gate.admit_waiting()
 
 
@@ -231,3 +271,4 @@ def end_evaluation(eval_id: str) -> None:
 
 def end_run() -> None:
     _GATES.clear()
+    _FATAL_ERRORS.clear()

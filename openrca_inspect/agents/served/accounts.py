@@ -1,8 +1,9 @@
 """Errors that come of the user's account with a provider, and that no retry can cure."""
 
 import re
+from weakref import WeakSet
 
-from inspect_ai.model import Model, RetryDecision
+from inspect_ai.model import Model, ModelAPI, RetryDecision
 
 from openrca_inspect.agents.served.refusals import Refusal, refusal_in
 from openrca_inspect.attempts import Reach, reaching
@@ -15,6 +16,11 @@ _WRONG_KEY = re.compile(r"API key not valid|API key expired")
 _UNAUTHORISED = 401
 _PAYMENT_REQUIRED = 402
 _NOT_FOUND = 404
+_HAVE_REPLIED: WeakSet[ModelAPI] = WeakSet()
+
+
+def note_reply(model: Model) -> None:
+    _HAVE_REPLIED.add(model.api)
 
 
 def raise_for_account(model: Model, refusal: Refusal) -> None:
@@ -31,18 +37,19 @@ def raise_for_account(model: Model, refusal: Refusal) -> None:
                 f"with --solver openrca_inspect/analyst -S compaction={max(8000, limit // 2)}."
             ),
         )
-    fix = _fix_for_every_sample(refusal)
+    fix = _fix_for_every_sample(model, refusal)
     if fix:
         error = OpenRCAError(f"{fix} The server of {model} said: {refusal.opening}")
         raise reaching(Reach.RUN, error)
 
 
-def _fix_for_every_sample(refusal: Refusal) -> str:
+def _fix_for_every_sample(model: Model, refusal: Refusal) -> str:
     if refusal.status == _UNAUTHORISED or _WRONG_KEY.search(refusal.opening):
         return "The API key was refused. Set a valid one."
     if refusal.status == _PAYMENT_REQUIRED or _NO_CREDIT.search(refusal.opening):
         return "The account has no credit left. Add some."
-    if refusal.status == _NOT_FOUND:
+    # A gateway also answers so for one request that none of its providers takes.
+    if refusal.status == _NOT_FOUND and model.api not in _HAVE_REPLIED:
         return "The model was not found. Check its name and the base URL."
     return ""
 

@@ -15,7 +15,11 @@ from inspect_ai.model import (
 from inspect_ai.tool import Tool, ToolChoice, ToolInfo
 from inspect_ai.util import store_as, suspend_turn_limit
 
-from openrca_inspect.agents.served.accounts import raise_for_account, stop_futile_retries
+from openrca_inspect.agents.served.accounts import (
+    note_reply,
+    raise_for_account,
+    stop_futile_retries,
+)
 from openrca_inspect.agents.served.histories import TruncationWatch, sendable, without_tools
 from openrca_inspect.agents.served.reasoning import ReasoningReader
 from openrca_inspect.agents.served.refusals import is_overflow, refusal_in
@@ -106,6 +110,7 @@ class ServedModel:
                 self.note("prompt_overflow")
             return output
         self._has_replied = True
+        note_reply(self._model)
         drop_apology(output)
         self._set_reasoning_apart(output)
         output.completion = without_commentary(output)

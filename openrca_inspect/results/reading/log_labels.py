@@ -3,21 +3,18 @@
 Checkpoints are often served under one name, and then only these tell them apart.
 """
 
-import hashlib
-import json
 import re
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import urlsplit
 
 from inspect_ai.log import EvalLog
 
+from openrca_inspect.addresses import digest, safe_address
 from openrca_inspect.results.reading.log_files import provenance
 from openrca_inspect.results.reading.redaction import Redactor, is_secret
 
 # Our task adds these, and what they say is recorded elsewhere.
 _OUR_TAGS = {"generated-data", "partial-data", "pilot", "disguised"}
-_USUAL_PATHS = {"", "/v1"}
 _SHOWN_ADDRESS = re.compile(r"[\w.:-]++(?:/…[\da-f]{6})?|…[\da-f]{6}")
 _CREDENTIAL_HEADER = re.compile(r"key|token|auth", re.IGNORECASE)
 
@@ -29,8 +26,8 @@ def read_labels(header: EvalLog, redactor: Redactor) -> dict[str, Any]:
     labels = _flattened("metadata", redactor.setting(metadata))
     if tags := sorted(set(header.tags) - _OUR_TAGS):
         labels["tags"] = ",".join(redactor.setting(tags))
-    if spec.model_base_url:
-        labels["base_url"] = shown_address(spec.model_base_url, redactor)
+    if address := spec.model_base_url or provenance(header).get("server"):
+        labels["base_url"] = shown_address(address, redactor)
     for role, given in (spec.model_roles or {}).items():
         models = given if isinstance(given, list) else [given]
         addresses = [shown_address(model.base_url, redactor) for model in models if model.base_url]
@@ -46,7 +43,7 @@ def shown_headers(header: EvalLog) -> str:
     if recorded := provenance(header).get("headers"):
         return str(recorded)
     headers = _routing_headers(header)
-    return _digest(headers) if headers else ""
+    return digest(headers) if headers else ""
 
 
 def _flattened(name: str, value: Any) -> dict[str, Any]:
@@ -63,16 +60,9 @@ def shown_address(url: str, redactor: Redactor) -> str:
     if _SHOWN_ADDRESS.fullmatch(url):
         # It is from a bundle's log.
         return str(redactor.setting(url))
-    try:
-        parts = urlsplit(url)
-        port = f":{parts.port}" if parts.port else ""
-    except ValueError:
-        return _digest(url)
+    query = url.partition("#")[0].partition("?")[2]
     # A key that was changed between two runs must not part them.
-    query = str(redactor.setting(f"https://host?{parts.query}")) if parts.query else ""
-    path = parts.path.rstrip("/")
-    rest = "" if path in _USUAL_PATHS and not query else f"/{_digest([path, query])}"
-    return f"{parts.hostname}{port}{rest}" if parts.hostname else _digest(url)
+    return safe_address(url, str(redactor.setting(f"https://host?{query}")) if query else "")
 
 
 def _routing_headers(header: EvalLog) -> list[tuple[str, str]]:
@@ -87,7 +77,3 @@ def _routing_headers(header: EvalLog) -> list[tuple[str, str]]:
         for name, value in headers.items()
         if not is_secret(name) and not _CREDENTIAL_HEADER.search(str(name))
     )
-
-
-def _digest(value: object) -> str:
-    return "…" + hashlib.sha256(json.dumps(value).encode()).hexdigest()[:6]

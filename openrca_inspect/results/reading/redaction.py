@@ -83,6 +83,11 @@ def is_secret(name: object) -> bool:
     return bool(_SECRET_NAME.search(_words(name)))
 
 
+def _is_too_short_for_a_secret(value: object) -> bool:
+    """Such as `pass=2` in a run's metadata, which tells it from another run."""
+    return isinstance(value, int | float) and abs(value) < 100_000
+
+
 class Redactor:
     """Knows the secrets and folders that one log's header names."""
 
@@ -165,7 +170,7 @@ class Redactor:
                 if _is_doubtful(name, inner)
                 else self.setting(inner)
                 for name, inner in value.items()
-                if isinstance(inner, bool) or not is_secret(name)
+                if _is_too_short_for_a_secret(inner) or not is_secret(name)
             }
         if isinstance(value, list | tuple):
             return list(map(self.setting, value))
