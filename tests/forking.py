@@ -59,6 +59,11 @@ class Forked:
             return self._output.read().decode(), None
 
 
+def heed_ctrl_c():
+    """A shell makes its background jobs, and so all their children, ignore Ctrl-C."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
 def _run(words, variables, folder, output):
     # A collection would touch, and so copy, all that was imported ahead.
     gc.freeze()
@@ -67,8 +72,7 @@ def _run(words, variables, folder, output):
     os.chdir(folder)
     for stream in (1, 2):
         os.dup2(os.open(output, os.O_WRONLY | os.O_APPEND), stream)
-    # A shell makes its background jobs, and so all their children, ignore Ctrl-C.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    heed_ctrl_c()
     sys.argv = words
     (script,) = entry_points(group="console_scripts", name=words[0])
     sys.exit(script.load()())

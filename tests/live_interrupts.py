@@ -1,6 +1,7 @@
-"""Trainers stopped at many moments, on a real engine. It takes minutes, so it is not in the suite.
+"""Trainers stopped at many moments, on a real engine.
 
-pytest tests/live_interrupts.py
+Other tests count the containers that killed runs leave, and this file leaves and removes many. So
+.ci/run runs it after them: pytest -n 3 tests/live_interrupts.py
 """
 
 import asyncio
@@ -14,6 +15,7 @@ import pytest
 
 from openrca_inspect.training import Environment
 from openrca_inspect.training.trl import EnvironmentFactory, openrca_score
+from tests.forking import heed_ctrl_c
 from tests.support import containers_of, wait_for
 
 pytestmark = pytest.mark.docker
@@ -55,6 +57,7 @@ def like_trl(data_dir):
 @pytest.mark.parametrize("ending", ENDINGS)
 @pytest.mark.parametrize("train", [own_loop, like_trl])
 def test_no_container_is_left(train, ending, seconds, generated, image):
+    heed_ctrl_c()
     trainer = multiprocessing.get_context("fork").Process(target=train, args=[generated])
     trainer.start()
     try:

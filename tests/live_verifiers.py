@@ -1,6 +1,7 @@
-"""The real `vf-eval` against a server on loopback. It needs the extra, so it is not in the suite.
+"""The real `vf-eval` against a server on loopback.
 
-pytest tests/live_verifiers.py
+The extra `verifiers` needs an older `openai` than the other tests, so .ci/run gives this file an
+environment of its own: pytest tests/live_verifiers.py
 """
 
 import asyncio
@@ -15,6 +16,7 @@ import verifiers.v1 as vf
 from verifiers.v1.serve import EnvClient, EnvServer
 
 from openrca_inspect.training.verifiers import load_environment
+from tests.forking import heed_ctrl_c
 from tests.model_server import OVERFLOW, question_of, results_of
 from tests.support import BIN, answer_key, cases_of, command, containers_of, py, wait_for
 
@@ -68,7 +70,8 @@ def test_vf_eval_scores_what_the_model_earns_and_no_fault_of_ours(generated, mod
 
 def test_ctrl_c_in_vf_eval_leaves_no_container(generated, model_server):
     model_server.script = lambda request: py("import time; time.sleep(250 * ('x' in dir())); x = 1")
-    with subprocess.Popen(vf_eval(generated, model_server), start_new_session=True) as running:
+    words = vf_eval(generated, model_server)
+    with subprocess.Popen(words, start_new_session=True, preexec_fn=heed_ctrl_c) as running:  # noqa: PLW1509
         wait_for(lambda: len(model_server.requests) == 8)
         os.killpg(running.pid, signal.SIGINT)
     assert (running.returncode, containers_of(running.pid)) == (130, [])

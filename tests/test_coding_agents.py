@@ -54,13 +54,6 @@ def _no_catalog_from_github(monkeypatch):
     monkeypatch.setattr("inspect_swe._codex_cli.agentbinary._fetch_models_catalog", no_catalog)
 
 
-@pytest.fixture(autouse=True)
-def _fewer_polls(monkeypatch):
-    """The bridge would run `docker compose exec` five times a second, and starve other tests."""
-    sandbox = "inspect_ai.util._sandbox.docker.docker.DockerSandboxEnvironment"
-    monkeypatch.setattr(f"{sandbox}.default_polling_interval", lambda self: 1)
-
-
 def shell(agent, line):
     tool, argument = SHELLS[agent]
     waits = {"yield_time_ms": 30_000} if agent == "codex_cli" else {}
@@ -69,17 +62,6 @@ def shell(agent, line):
 
 def python(code):
     return f"python3 -c {shlex.quote(code)}"
-
-
-def failing_steps(agent):
-    return [shell(agent, python("{}[1]")), shell(agent, "grep x /dev/null"), ("Absent", {})]
-
-
-def assert_the_failing_steps_come_first(sample):
-    facts = facts_of(sample.model_dump())
-    assert [error_of(step) for step in facts.steps[:3]] == ["KeyError", None, "Bad call"]
-    assert sample.input in facts.briefing
-    assert "Mysql02" not in facts.briefing
 
 
 def assert_the_answer_was_forced(sample, answer):
@@ -130,12 +112,16 @@ def test_it_solves_the_real_case_with_no_network_and_no_search(reference, model_
 
 
 @pytest.mark.docker
-def test_after_its_turns_it_is_asked_for_the_answer(generated, model_server):
-    agent, answer = "codex_cli", first_answer(generated)
-    steps = failing_steps(agent)
+@pytest.mark.parametrize("agent", SHELLS)
+def test_after_its_turns_it_is_asked_for_the_answer(generated, model_server, agent):
+    answer = first_answer(generated)
+    steps = [shell(agent, python("{}[1]")), shell(agent, "grep x /dev/null"), ("Absent", {})]
     model_server.script = lambda request: steps.pop(0) if "tools" in request else answer
     sample = sample_of(generated, agent, {"max_turns": 3})
-    assert_the_failing_steps_come_first(sample)
+    facts = facts_of(sample.model_dump())
+    assert [error_of(step) for step in facts.steps] == ["KeyError", None, "Bad call"]
+    assert sample.input in facts.briefing
+    assert "Mysql02" not in facts.briefing
     assert_the_answer_was_forced(sample, answer)
     assert len(model_server.requests) == 4
 
@@ -149,11 +135,20 @@ def test_a_fault_of_the_server_is_no_score(generated, model_server):
 
 
 @pytest.mark.docker
-def test_an_overflow_stops_the_program_and_is_scored(generated, model_server):
-    model_server.script = lambda request: OVERFLOW
-    sample = sample_of(generated, "codex_cli")
+@pytest.mark.parametrize(
+    ("agent", "reply", "outcome"),
+    [
+        ("claude_code", Said("The cause is", cut_off=True), "cut_off"),
+        ("claude_code", FILTERED, "refusal"),
+        ("codex_cli", OVERFLOW, "context_overflow"),
+    ],
+    ids=["cut_off", "refusal", "overflow"],
+)
+def test_it_ends_as_the_analyst_would(generated, model_server, agent, reply, outcome):
+    model_server.script = lambda request: reply
+    sample = sample_of(generated, agent)
     assert not sample.error, sample.error.traceback
-    assert score_of(sample).metadata["outcome"] == "context_overflow"
+    assert score_of(sample).metadata["outcome"] == outcome
 
 
 @pytest.mark.parametrize(
@@ -163,7 +158,7 @@ def test_an_overflow_stops_the_program_and_is_scored(generated, model_server):
         (FILTERED, 1, "content_filter"),
     ],
 )
-def test_so_do_a_refusal_and_replies_that_are_cut_off(model_server, reply, turns, stop_reason):
+def test_a_refusal_and_cut_off_replies_stop_the_program(model_server, reply, turns, stop_reason):
     model_server.script = lambda request: reply
 
     requests = play_the_program()
@@ -222,22 +217,19 @@ def test_codex_runs_the_scripts_of_newer_models_until_a_limit(generated, model_s
 
 
 @pytest.mark.docker
-def test_it_outlives_its_own_commands_and_then_its_turns(generated, model_server):
+def test_it_outlives_its_own_commands(generated, model_server):
     agent = "claude_code"
     steps = [
-        *failing_steps(agent),
         shell(agent, python("x = [b'x' * 10**8 for _ in range(99)]") + "; sleep 1; echo alive"),
         shell(agent, "for n in $(seq 400); do sleep 20 & done; wait"),
     ]
     answer = first_answer(generated)
-    model_server.script = lambda request: steps.pop(0) if "tools" in request else answer
-    sample = sample_of(generated, agent, {"memory": "1g", "max_turns": 5})
+    model_server.script = lambda request: steps.pop(0) if steps else answer
+    sample = sample_of(generated, agent, {"memory": "1g"})
     assert not sample.error, sample.error.traceback
-    assert_the_failing_steps_come_first(sample)
-    assert "alive" in str(results_of(model_server.requests[4])[-1])
-    assert "had too many processes" in str(model_server.requests[5])
-    assert_the_answer_was_forced(sample, answer)
-    assert len(model_server.requests) == 6
+    assert "alive" in str(results_of(model_server.requests[1]))
+    assert "had too many processes" in str(model_server.requests[2])
+    assert score_of(sample).value["strict"] == 1
     # The flood may or may not take the idle kernel with it.
     events = {*score_of(sample).metadata["kernel_events"]} - {"restart"}
     assert events == {"out_of_memory", "too_many_processes"}

@@ -10,8 +10,7 @@ from openrca_inspect.backends.image import engine_folder
 from openrca_inspect.evidence import remote
 from openrca_inspect.runtime.protocol import EngineCall
 from tests.kernels import in_container
-from tests.results_support import openrca as run_command
-from tests.support import cases_of, logs, metrics_of, run, score_of
+from tests.support import cases_of, command, logs, metrics_of, run, score_of
 
 
 def first_case(data, **arguments):
@@ -84,10 +83,9 @@ def test_a_failure_of_the_analysis_is_an_error_and_no_guess(data):
     assert not sample.scores
 
 
-def test_the_demo_prints_marked_scores_and_how_to_view_them(monkeypatch):
-    # .ci/run runs it at its full size.
-    monkeypatch.setattr("openrca_inspect.task.demo._CASES_PER_SYSTEM", 1)
-    printed = run_command("demo").stdout
+@pytest.mark.slow
+def test_the_demo_prints_marked_scores_and_how_to_view_them():
+    printed = command("openrca", "demo").stdout
     (log,) = logs("openrca-demo/logs")
     accuracy = metrics_of(log)["strict"]["accuracy"]
     assert accuracy >= 0.8

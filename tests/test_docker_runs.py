@@ -70,7 +70,7 @@ def run_pull_service(log, **variables):
 
 def test_the_main_command_from_an_empty_cache_and_then_offline(hub, model):
     model.steps[:0] = [ls("."), sh("cat $(find $DATA_DIR -name '*.csv') | wc -c")]
-    printed = command(*EVAL_BANK).stdout
+    printed = command(BIN / "inspect", *EVAL_BANK[1:]).stdout
     (log,) = logs()
     assert_all_solved(log, 4)
     size = sum((hub.root / path).stat().st_size for path in hub.tables("Bank"))
