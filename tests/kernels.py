@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import traceback
 import uuid
 from collections import Counter
 from contextlib import closing, contextmanager, redirect_stdout
@@ -17,6 +18,13 @@ from openrca_inspect.backends import interface
 from openrca_inspect.runtime.kernel.client import connect
 from openrca_inspect.runtime.kernel.engine_entry import call_engine
 from openrca_inspect.runtime.protocol import CLIENT, Call, EngineCall, Reply
+
+_CELL = "<cell>"
+_IMPORTS = """
+import json, os, re, pytz
+from datetime import datetime, timedelta
+import numpy as np, pandas as pd
+"""
 
 
 class Kernel:
@@ -82,21 +90,64 @@ def in_container(data_dir, memory="512m"):
         subprocess.run([*compose, "down"], check=True)
 
 
+class InstantKernel:
+    """Runs harmless cells in this process, and replies as the real kernel does.
+
+    It has no files, time limit, hints or figures, and shows only the outermost line of an error.
+    """
+
+    def __init__(self):
+        self._variables = {}
+        exec(_IMPORTS, self._variables)
+
+    def call(self, tool, text):
+        if tool == "check":
+            return Reply("")
+        if tool == "engine":
+            try:
+                return Reply("", succeeded=True, answer=call_engine(EngineCall.decode(text)))
+            except Exception as error:
+                return _failure(traceback.format_exc(), error)
+        assert tool == "python", f"{tool} needs the marker real_kernel"
+        with redirect_stdout(io.StringIO()) as printed:
+            try:
+                self._run(text)
+            except Exception as error:
+                return _failure(printed.getvalue() + _describe(error, text), error)
+        return Reply(printed.getvalue().rstrip("\n"), succeeded=True)
+
+    def _run(self, code):
+        """Only the value of the last statement is shown."""
+        statements = ast.parse(code, _CELL).body
+        last = statements.pop() if statements and isinstance(statements[-1], ast.Expr) else None
+        exec(compile(ast.Module(statements, []), _CELL, "exec"), self._variables)
+        if last:
+            value = eval(compile(ast.Expression(last.value), _CELL, "eval"), self._variables)
+            if value is not None:
+                print(repr(value))
+
+
+def _describe(error, code):
+    message = "".join(traceback.format_exception_only(error))
+    for frame in traceback.extract_tb(error.__traceback__):
+        if frame.filename == _CELL:
+            return f"Line {frame.lineno}: {code.splitlines()[frame.lineno - 1].strip()}\n{message}"
+    return message
+
+
+def _failure(text, error):
+    return Reply(text.rstrip("\n"), status="exception", exception=type(error).__name__)
+
+
 def replace_local_kernel(monkeypatch):
-    """For tests of what surrounds the kernel. The cells must be harmless, and must not fail."""
-    variables = {}
+    """For tests of what surrounds the kernel."""
+    kernel = InstantKernel()
 
     async def connect(backend, sandbox, source, sizes, copies):
         return interface.Kernel(["unused"], "data", sizes)
 
     async def deliver(sample, tool, text):
-        if tool == "engine":
-            return Reply("", succeeded=True, answer=call_engine(EngineCall.decode(text)))
-        assert tool in {"check", "python"}
-        with redirect_stdout(io.StringIO()) as printed:
-            if tool == "python":
-                exec(compile(ast.Interactive(ast.parse(text).body), "cell", "single"), variables)
-        return Reply(printed.getvalue().rstrip("\n"), succeeded=True)
+        return kernel.call(tool, text)
 
     monkeypatch.setattr("openrca_inspect.backends.local.Local.connect", connect)
     monkeypatch.setattr("openrca_inspect.backends.calls._deliver", deliver)

@@ -8,7 +8,7 @@ import pytest
 from openrca_inspect.runtime.kernel.commands import list_directory
 from openrca_inspect.runtime.kernel.drafts import Draft
 from openrca_inspect.runtime.protocol import EngineCall
-from tests.kernels import in_container, in_folder
+from tests.kernels import InstantKernel, in_container, in_folder
 
 RESTORED = (
     "[The cell closed or replaced stdout or stderr, so output may be missing. Both are restored.]"
@@ -288,3 +288,21 @@ def test_a_lost_python_is_restarted(kernel, ending, cause, event):
     assert not reply.succeeded
     assert kernel.py("pd.__name__, 'lost' in dir()") == "('pandas', False)"
     assert kernel.events == {event: 1, "restart": 1}
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "1; print('a'); 'b'",
+        "print('before')\n{}['absent']\nprint('after')",
+        "never_defined",
+        "json.loads('{')",
+        "for x in",
+        "",
+    ],
+)
+def test_the_tests_instant_kernel_replies_as_this_one_does(kernel, code):
+    real = kernel.call("python", code)
+    instant = InstantKernel().call("python", code)
+    for fact in ("text", "succeeded", "status", "exception"):
+        assert getattr(instant, fact) == getattr(real, fact)
