@@ -202,6 +202,7 @@ def test_every_path_gives_the_expected_result(table):
     assert table.train(games, passes_finish_reason=False) == list(expected)
 
 
+@pytest.mark.slow
 def test_any_replies_give_the_same_result_on_every_path(table):
     rng = random.Random(0)
 
