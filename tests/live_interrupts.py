@@ -62,6 +62,7 @@ def test_no_container_is_left(train, ending, seconds, generated, image):
     trainer.start()
     try:
         time.sleep(seconds)
+        assert trainer.is_alive(), "It failed before it was stopped."
         for number in ENDINGS[ending]:
             os.kill(trainer.pid, number)
             time.sleep(0.05)
