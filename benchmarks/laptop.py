@@ -27,10 +27,10 @@ from inspect_ai.log import list_eval_logs, read_eval_log
 
 from openrca_inspect.runtime.memory_counters import CGROUPS, held_bytes, memory_folder
 from openrca_inspect.synth import synthesize
-from tests.hub_server import Hub
-from tests.model_server import ModelServer, question_of, results_of
-from tests.small_machines import most_at_once, spans_of
-from tests.support import BIN, cases_of, containers_of, ls, py, right_answer
+from testbed.hub_server import Hub
+from testbed.model_server import ModelServer, question_of, results_of
+from testbed.small_machines import most_at_once, spans_of
+from testbed.support import BIN, cases_of, containers_of, ls, py, right_answer
 
 GIB = 2**30
 REAL_DAY_BYTES = {"2021_03_04": 1_557_000_000, "2021_03_07": 2_977_000_000}

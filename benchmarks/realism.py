@@ -23,7 +23,7 @@ from openrca_inspect.evidence.engine import examine
 from openrca_inspect.synth import synthesize
 from openrca_inspect.systems.description import System
 from openrca_inspect.systems.own_system import systems_in
-from tests.first_mover import FirstMover, read_series, solves
+from testbed.first_mover import FirstMover, read_series, solves
 
 SYSTEMS = ("Bank", "Telecom", "Market/cloudbed-1")
 BEFORE, AFTER, FLAGGED_FROM = 20, 5, 5

@@ -1,5 +1,7 @@
 """Times `openrca report --html` on a sweep, on ten times the logs and on ten times the cases.
 
+    python -m benchmarks.report
+
 The sweep is 5 models, 3 epochs and 335 generated cases, with 30 turns in each transcript. One
 sample is run for real, and its transcript is copied into the rest with simulated answers. The
 cases are scaled with one model and one epoch. Ratios leave out the time of a one-sample report,
@@ -16,22 +18,18 @@ import time
 import uuid
 import zipfile
 from collections.abc import Sequence
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 from pathlib import Path
 
 from inspect_ai import eval as run_eval
-from inspect_ai.log import EvalLog, EvalSample, read_eval_log, write_eval_log
+from inspect_ai.log import EvalLog, read_eval_log, write_eval_log
 from inspect_ai.model import ModelOutput, ModelUsage, get_model
-from inspect_ai.scorer import Score
 
 from openrca_inspect import openrca
-from openrca_inspect.benchmark.cases import Case, read_cases
-from openrca_inspect.scoring.answers import write_answer
-from openrca_inspect.scoring.explain import explain, summarise
-from openrca_inspect.scoring.grading import outcome
-from openrca_inspect.scoring.verdict import judge
+from openrca_inspect.benchmark.cases import read_cases
 from openrca_inspect.synth import synthesize
 from openrca_inspect.systems.description import all_systems
+from testbed.simulated_answers import scored, simulated_answer
 
 CASES = {"Bank": 136, "Telecom": 51, "Market/cloudbed-1": 70, "Market/cloudbed-2": 78}
 SKILLS = (0.52, 0.42, 0.39, 0.25, 0.12)
@@ -58,43 +56,6 @@ def real_log(folder: Path) -> EvalLog:
         log_level="error",
     )
     return read_eval_log(log.location)
-
-
-def simulated_answer(case: Case, skill: float, chance: random.Random) -> str:
-    ease = skill * 2 * random.Random(case.window).random()
-    description = case.system.description
-    predictions = [{} for _ in range(case.question.failures)]
-    for point in case.question.criteria:
-        if chance.random() < ease:
-            value = point.label
-        elif point.element == "time":
-            slip = timedelta(minutes=chance.choice([-12, -7, -3, 2, 3, 5, 9]))
-            value = str(datetime.fromisoformat(point.label) + slip)
-        elif point.element == "reason":
-            value = chance.choice(description.reasons).name
-        else:
-            value = chance.choice(chance.choice(list(description.components.values())))
-        predictions[point.failure][point.element] = value
-    answer = write_answer(predictions * (2 if chance.random() < 0.03 else 1))
-    return chance.choices([answer, answer.replace('"', "'"), "I cannot tell."], [90, 7, 3])[0]
-
-
-def scored(sample: EvalSample, case: Case, answer: str) -> EvalSample:
-    verdict = judge(answer, case.question.scoring_points)
-    why = outcome(verdict.official, verdict.tolerant)
-    score = Score(
-        value=verdict.values,
-        answer=summarise(verdict.reading),
-        explanation=explain(why, verdict.official, verdict.tolerant),
-        metadata={
-            "outcome": why,
-            "forced_answer": True,
-            "readings": verdict.readings,
-            **verdict.details,
-        },
-    )
-    output = ModelOutput.from_content("mock", answer)
-    return sample.model_copy(update={"scores": {"openrca_score": score}, "output": output})
 
 
 def write_sweep(folder: Path, skills: Sequence[float], epochs: int, scale: int = 1) -> None:

@@ -22,9 +22,9 @@ from inspect_ai.log import list_eval_logs, read_eval_log, read_eval_log_sample_s
 
 from openrca_inspect.synth import synthesize
 from openrca_inspect.systems.description import select_systems
-from tests.hub_server import Hub
-from tests.model_server import NO_CHOICES, ModelServer, Said, question_of, refusal
-from tests.support import BIN, answer_key, containers_of, py, sh
+from testbed.hub_server import Hub
+from testbed.model_server import NO_CHOICES, ModelServer, Said, question_of, refusal
+from testbed.support import BIN, answer_key, containers_of, py, sh
 
 HUB_FAULTS = ["drop", "stall", "corrupt", 429, 500, 503]
 MISHAPS = [

@@ -5,7 +5,7 @@ import json
 from inspect_ai.model import ModelOutput
 
 from openrca_inspect import bank
-from tests.support import cases_of, right_answer, run, scripted
+from testbed.support import cases_of, right_answer, run, scripted
 
 
 def in_turn(*replies):

@@ -142,7 +142,7 @@ def data(generated, tmp_path):
 @pytest.fixture
 def hub(generated, tmp_path, monkeypatch):
     """A Hub with the generated data, for commands started by the test, and an empty cache."""
-    from tests.hub_server import Hub, publish
+    from testbed.hub_server import Hub, publish
 
     server = Hub(publish(generated, tmp_path / "hub"))
     monkeypatch.delenv("HF_HUB_OFFLINE")
@@ -184,7 +184,7 @@ def instant_kernel(request, monkeypatch):
 
 @pytest.fixture
 def model_server(monkeypatch):
-    from tests.model_server import ModelServer
+    from testbed.model_server import ModelServer
 
     server = ModelServer()
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)

@@ -15,8 +15,8 @@ import pytest
 
 from openrca_inspect.training import Environment
 from openrca_inspect.training.trl import EnvironmentFactory, openrca_score
-from tests.forking import heed_ctrl_c
-from tests.support import containers_of, wait_for
+from testbed.forking import heed_ctrl_c
+from testbed.support import containers_of, wait_for
 
 pytestmark = pytest.mark.docker
 

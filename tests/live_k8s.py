@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 import yaml
 
 from openrca_inspect import bank
+from testbed.support import answer_key, command, logs, py, results, run, score_of, scripted, sh
 from tests import live_cluster
 from tests.cluster import kubectl, with_readable_helm
-from tests.support import answer_key, command, logs, py, results, run, score_of, scripted, sh
 from tests.test_isolation import LOOK_AROUND, tables_in
 
 REPOSITORY = "localhost/openrca"

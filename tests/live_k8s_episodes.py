@@ -15,6 +15,7 @@ import psutil
 import pytest
 
 from openrca_inspect.training import Environment, SandboxFault
+from testbed.support import answer_key, command, wait_for
 from tests import live_cluster
 from tests.cluster import kubectl, with_readable_helm
 from tests.live_k8s import (
@@ -24,7 +25,6 @@ from tests.live_k8s import (
     enforce_policies,
     kill_agent_container,
 )
-from tests.support import answer_key, command, wait_for
 from tests.test_isolation import LOOK_AROUND, tables_in
 
 CASE = "bank-000"

@@ -16,9 +16,9 @@ import verifiers.v1 as vf
 from verifiers.v1.serve import EnvClient, EnvServer
 
 from openrca_inspect.training.verifiers import load_environment
-from tests.forking import heed_ctrl_c
-from tests.model_server import OVERFLOW, question_of, results_of
-from tests.support import BIN, answer_key, cases_of, command, containers_of, py, wait_for
+from testbed.forking import heed_ctrl_c
+from testbed.model_server import OVERFLOW, question_of, results_of
+from testbed.support import BIN, answer_key, cases_of, command, containers_of, py, wait_for
 
 pytestmark = pytest.mark.docker
 

@@ -24,7 +24,7 @@ def certificate(tmp_path_factory):
 
 @pytest.fixture
 def company_hub(hub, certificate, monkeypatch):
-    from tests.hub_server import Hub
+    from testbed.hub_server import Hub
 
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate)
@@ -37,7 +37,7 @@ def company_hub(hub, certificate, monkeypatch):
 @pytest.fixture
 def proxy():
     """Starts a proxy for a scheme that wants user:proxy_secret, and returns its address."""
-    from tests.support import wait_for
+    from testbed.support import wait_for
 
     def listens(port):
         with socket.socket() as client:

@@ -6,8 +6,8 @@ from inspect_ai.log import read_eval_log, write_eval_log
 from inspect_ai.model import ModelOutput
 
 from openrca_inspect import bank
+from testbed.support import answer_key, run, scripted
 from tests.results_support import without_sandbox
-from tests.support import answer_key, run, scripted
 
 ODD_TEXT = '=SUM(1)\r, "é"\r\n\0 \u2028'
 

@@ -7,7 +7,7 @@ from inspect_ai.model import ModelOutput
 from inspect_ai.solver import generate
 
 from openrca_inspect import analyst, bank, openrca, telemetry_tools
-from tests.support import (
+from testbed.support import (
     answer_key,
     cases_of,
     command,

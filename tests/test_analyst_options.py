@@ -12,9 +12,8 @@ from openrca_inspect.agents.submission import find_problems
 from openrca_inspect.benchmark.criteria import ELEMENTS, TASK_ELEMENTS, WORDING
 from openrca_inspect.scoring.answers import KEYS, write_answer
 from openrca_inspect.systems.description import select_systems
-from tests.agent_support import first_answer, first_sample, in_turn, stopped
-from tests.model_server import OVERFLOW, results_of
-from tests.support import (
+from testbed.model_server import OVERFLOW, results_of
+from testbed.support import (
     ROOT,
     cases_of,
     command,
@@ -24,6 +23,7 @@ from tests.support import (
     right_answer,
     score_of,
 )
+from tests.agent_support import first_answer, first_sample, in_turn, stopped
 
 pytestmark = pytest.mark.usefixtures("instant_kernel")
 

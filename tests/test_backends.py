@@ -10,7 +10,7 @@ from openrca_inspect.backends.image import PACKAGE, sandbox_image
 from openrca_inspect.backends.interface import Backend
 from openrca_inspect.backends.local import Local
 from openrca_inspect.backends.registry import BACKENDS
-from tests.support import results, run, score_of, scripted, sh
+from testbed.support import results, run, score_of, scripted, sh
 
 
 def test_a_fourth_back_end_is_one_class_and_one_line(generated, monkeypatch):

@@ -10,7 +10,7 @@ from openrca_inspect import OpenRCAError
 from openrca_inspect.benchmark import records, sheets
 from openrca_inspect.benchmark.sheets import read_rows
 from openrca_inspect.systems.description import select_systems
-from tests.support import cases_of
+from testbed.support import cases_of
 
 QUERY = [
     ["task_index", "instruction", "scoring_points"],

@@ -16,9 +16,9 @@ from openai.types.chat import ChatCompletionMessageParam, ChatCompletionToolPara
 from pydantic import TypeAdapter
 
 from openrca_inspect import analyst, bank, detector, grade, market, rca_agent
-from tests.model_server import Said, question_of, results_of
+from testbed.model_server import Said, question_of, results_of
+from testbed.support import answer_key, cases_of, command, logs, ls, py, run, scripted
 from tests.results_support import openrca, refusal, without_sandbox
-from tests.support import answer_key, cases_of, command, logs, ls, py, run, scripted
 
 MESSAGES = TypeAdapter(list[ChatCompletionMessageParam])
 TOOLS = TypeAdapter(list[ChatCompletionToolParam])

@@ -17,10 +17,10 @@ from inspect_ai.model import get_model
 from openrca_inspect import tasks
 from openrca_inspect.benchmark.criteria import ELEMENTS
 from openrca_inspect.results.statistics.intervals import paired, share
+from testbed.model_server import ModelServer, Raw, question_of
+from testbed.support import answer_key
 from tests.bucket import bucket  # noqa: F401
-from tests.model_server import ModelServer, Raw, question_of
 from tests.results_support import SYSTEMS, openrca, report_of, without_sandbox
-from tests.support import answer_key
 
 pytestmark = [pytest.mark.minio, pytest.mark.slow]
 SKILL = {100: 0.05, 200: 0.3, 400: 0.5, 800: 0.7, 1600: 0.95}

@@ -17,9 +17,9 @@ from openrca_inspect.agents.turn_policy import GO_ON
 from openrca_inspect.results.reading.transcripts import facts_of
 from openrca_inspect.results.why.call_errors import error_of
 from openrca_inspect.sample_store import OpenRCA
+from testbed.model_server import NO_CHOICES, OVERFLOW, Raw, Said, refusal, results_of, served
+from testbed.support import cases_of, results, right_answer, run, score_of, scripted, sh
 from tests.agent_support import first_answer, first_sample
-from tests.model_server import NO_CHOICES, OVERFLOW, Raw, Said, refusal, results_of, served
-from tests.support import cases_of, results, right_answer, run, score_of, scripted, sh
 
 SHELLS = {"claude_code": ("Bash", "command"), "codex_cli": ("exec_command", "cmd")}
 _REFUSED = {"finish_reason": "content_filter", "message": {"role": "assistant", "content": "No."}}

@@ -26,7 +26,7 @@ from openrca_inspect.runtime.tables.instants import read_window
 from openrca_inspect.runtime.toolkit.queries import Toolkit
 from openrca_inspect.synth import synthesize
 from openrca_inspect.systems.description import all_systems, select_systems
-from tests.support import start
+from testbed.support import start
 
 ZONE = ZoneInfo("Asia/Shanghai")
 MIDNIGHT = int(datetime(2021, 3, 5, tzinfo=ZONE).timestamp())

@@ -18,8 +18,7 @@ from openrca_inspect.data.own_data import read_own_cases
 from openrca_inspect.results.reading.log_files import provenance
 from openrca_inspect.systems.description import all_systems
 from openrca_inspect.systems.own_system import read_own_systems
-from tests import results_support
-from tests.support import (
+from testbed.support import (
     ROOT,
     command,
     logs,
@@ -31,6 +30,7 @@ from tests.support import (
     scripted,
     sh,
 )
+from tests import results_support
 
 MANUAL = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/custom.md").read_text("utf-8"), re.S))
 

@@ -9,8 +9,8 @@ from openrca_inspect import bank, detector, openrca
 from openrca_inspect.backends.image import engine_folder
 from openrca_inspect.evidence import remote
 from openrca_inspect.runtime.protocol import EngineCall
+from testbed.support import cases_of, command, logs, metrics_of, run, score_of
 from tests.kernels import in_container
-from tests.support import cases_of, command, logs, metrics_of, run, score_of
 
 
 def first_case(data, **arguments):

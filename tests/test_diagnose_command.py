@@ -18,8 +18,8 @@ from openrca_inspect.incidents.rendering.call_graph import MOST_ROWS, call_graph
 from openrca_inspect.incidents.rendering.page import as_html
 from openrca_inspect.incidents.rendering.text import as_text
 from openrca_inspect.systems.description import select_systems
+from testbed.support import command
 from tests.scenes import Scene
-from tests.support import command
 
 MARKUP = "</svg><img src=x onerror=alert()>\x1b[2J\u202e"
 KPI = "OSLinux-CPU_CPU_CPUCpuUtil"

@@ -22,9 +22,7 @@ from openrca_inspect.runtime.disguise.text import TextMask
 from openrca_inspect.runtime.pull.cache import Scope
 from openrca_inspect.systems.description import all_systems, select_systems
 from openrca_inspect.training import Environment
-from tests import results_support
-from tests.results_support import read_csv, refusal
-from tests.support import (
+from testbed.support import (
     cases_of,
     command,
     logs,
@@ -36,6 +34,8 @@ from tests.support import (
     scripted,
     sh,
 )
+from tests import results_support
+from tests.results_support import read_csv, refusal
 
 (BANK,), (TELECOM,), (MARKET, _) = map(select_systems, ("Bank", "Telecom", "Market"))
 WEEK = 7 * 86400

@@ -16,10 +16,9 @@ from openrca_inspect import bank
 from openrca_inspect.backends.docker.orphans import remove_orphans
 from openrca_inspect.data.source import REVISION
 from openrca_inspect.task.supervisor import RETRIES
-from tests.hub_server import EXPIRED_TOKEN, Hub
-from tests.model_server import question_of, results_of
-from tests.results_support import openrca
-from tests.support import (
+from testbed.hub_server import EXPIRED_TOKEN, Hub
+from testbed.model_server import question_of, results_of
+from testbed.support import (
     BIN,
     answer_key,
     cases_of,
@@ -37,6 +36,7 @@ from tests.support import (
     start,
     wait_for,
 )
+from tests.results_support import openrca
 
 pytestmark = pytest.mark.docker
 

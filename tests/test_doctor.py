@@ -18,7 +18,7 @@ from openrca_inspect.backends.docker.engine_checks import (
     folder_problem,
 )
 from openrca_inspect.cli import main
-from tests.support import BIN, command
+from testbed.support import BIN, command
 
 GIB = 2**30
 GOOD = Engine("http+docker://localhost", "26.1.5+dfsg1", "2.26.1-4", "6.1.0-18", 4, 20 * GIB)

@@ -8,17 +8,17 @@ from inspect_ai import task_with
 from inspect_ai.log import EvalError, read_eval_log, write_eval_log
 from inspect_ai.model import ModelCost, ModelOutput, ModelUsage, compute_model_cost, get_model
 
-from benchmarks import comparison_plans
-from benchmarks.estimate import any_length, coverage, fixed_prompt, mostly_all_turns, power
 from openrca_inspect import OpenRCAError, bank, pull
 from openrca_inspect import openrca as whole_task
 from openrca_inspect.benchmark.pilots import choose_pilot
 from openrca_inspect.results.estimate.power import plan_comparison
 from openrca_inspect.results.estimate.totals import project_total
+from testbed import simulated_comparisons
+from testbed.simulated_costs import any_length, coverage, fixed_prompt, mostly_all_turns, power
+from testbed.support import cases_of, run
 from tests.bucket import bucket  # noqa: F401
 from tests.report_logs import save
 from tests.results_support import lines_of, openrca, refusal, without_sandbox
-from tests.support import cases_of, run
 
 PRICE = "input=2,output=8,input_cache_read=0.5,input_cache_write=2.5"
 RATES = {"input": 2, "output": 8, "input_cache_read": 0.5, "input_cache_write": 2.5}
@@ -218,9 +218,12 @@ def test_one_pilot_gives_the_range_from_related_to_unrelated_models(log):
     (need,) = plan_comparison([[1]] * 24 + [[0]] * 74, [0.05], 335, 1.3).needs
     assert (need.fewest_epochs, need.most_epochs) == (3, None)
     windows = np.arange(335) * 6 // 7
-    related, unrelated = comparison_plans.Models(0.05, 1), comparison_plans.Models(0.05, 0)
-    assert comparison_plans.power(related, windows, 3, trials=200) > 0.8
-    assert comparison_plans.power(unrelated, windows, 50, trials=200) < 0.6
+    related, unrelated = (
+        simulated_comparisons.Models(0.05, 1),
+        simulated_comparisons.Models(0.05, 0),
+    )
+    assert simulated_comparisons.power(related, windows, 3, trials=200) > 0.8
+    assert simulated_comparisons.power(unrelated, windows, 50, trials=200) < 0.6
 
     write_eval_log(log, "pilot.eval")
     lines = lines_of(openrca("estimate", "pilot.eval", "--difference", 30))
@@ -230,10 +233,13 @@ def test_one_pilot_gives_the_range_from_related_to_unrelated_models(log):
 
 def test_epochs_planned_from_two_pilots_find_the_difference():
     windows = np.arange(335)
-    related, unrelated = comparison_plans.Models(0.05, 0.9), comparison_plans.Models(0.05, 0)
-    epochs, named, found = comparison_plans.try_plans(related, windows, windows < 100, 2, 150)
+    related, unrelated = (
+        simulated_comparisons.Models(0.05, 0.9),
+        simulated_comparisons.Models(0.05, 0),
+    )
+    epochs, named, found = simulated_comparisons.try_plans(related, windows, windows < 100, 2, 150)
     assert 3 <= epochs <= 4 and named > 0.9 and 0.75 < found < 0.93
-    assert comparison_plans.try_plans(unrelated, windows, windows < 100, 2, 50)[1] < 0.1
+    assert simulated_comparisons.try_plans(unrelated, windows, windows < 100, 2, 50)[1] < 0.1
 
 
 @pytest.mark.parametrize("other", [[[0]] * 12, [[1], [0]] * 6, [[0], [1]] * 6, [[1, 0]] * 12])

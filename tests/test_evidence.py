@@ -17,8 +17,8 @@ from openrca_inspect.evidence.engine import observe
 from openrca_inspect.evidence.plan import Plan
 from openrca_inspect.synth import synthesize
 from openrca_inspect.systems.description import Description, all_systems
+from testbed.support import ROOT
 from tests.scenes import Scene, delay, loss
-from tests.support import ROOT
 
 BANK, TELECOM, MARKET, _ = all_systems()
 CPU, JVM_CPU = "OSLinux-CPU_CPU_CPUCpuUtil", "JVM-Operating System_7779_JVM_JVM_CPULoad"

@@ -8,7 +8,6 @@ import pytest
 from inspect_ai.log import read_eval_log, write_eval_log
 from pydantic import ValidationError
 
-from benchmarks.findings import compare, plant_answer, run_planted
 from openrca_inspect import bank
 from openrca_inspect.benchmark.cases import Case, Question
 from openrca_inspect.benchmark.criteria import Criterion
@@ -19,10 +18,11 @@ from openrca_inspect.results.why.relatives import Relatives
 from openrca_inspect.results.why.rules import RULES
 from openrca_inspect.results.why.transcripts import check_transcript
 from openrca_inspect.systems.description import Description, select_systems
+from testbed.planted_faults import compare, plant_answer, run_planted
+from testbed.support import ROOT, cases_of, right_answer, scripted
+from testbed.support import run as run_task
 from tests.kernels import in_folder
 from tests.results_support import archive, lines_of, openrca, refusal, report_of, write_csv
-from tests.support import ROOT, cases_of, right_answer, scripted
-from tests.support import run as run_task
 
 (BANK,) = select_systems("Bank")
 

@@ -21,9 +21,9 @@ from openrca_inspect import analyst, rca_agent
 from openrca_inspect.agents.prompting import read_prompt
 from openrca_inspect.agents.served.histories import estimated_tokens
 from openrca_inspect.agents.shortening import cut_to, shorten
+from testbed.model_server import OVERFLOW, Said, results_of, served
+from testbed.support import py, score_of
 from tests.agent_support import cell, first_answer, first_sample, step
-from tests.model_server import OVERFLOW, Said, results_of, served
-from tests.support import py, score_of
 
 pytestmark = pytest.mark.usefixtures("instant_kernel")
 

@@ -9,8 +9,8 @@ import tomlkit
 
 from openrca_inspect import custom, detector
 from openrca_inspect.data.source import DATASET, REVISION, open_source
+from testbed.support import py, results, run, score_of, scripted, sh
 from tests.results_support import openrca, read_csv
-from tests.support import py, results, run, score_of, scripted, sh
 
 FOLDER = Path("cart-slow-responses-1412")
 DAY = FOLDER / "telemetry/2024_11_02"

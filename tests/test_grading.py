@@ -16,7 +16,7 @@ from openrca_inspect.scoring.grading import outcome
 from openrca_inspect.scoring.official import LAST_SPACE
 from openrca_inspect.scoring.pairing import best_order
 from openrca_inspect.scoring.verdict import judge
-from tests.support import cases_of
+from testbed.support import cases_of
 
 FIRST = {"time": "2024-05-06 09:10:00", "component": "web01", "reason": "disk I/O"}
 SECOND = {"time": "2024-05-06 09:20:00", "component": "db02", "reason": "slow link"}

@@ -11,8 +11,8 @@ from openrca_inspect.benchmark.records import Failure
 from openrca_inspect.results.statistics import floor
 from openrca_inspect.scoring.answers import write_answer
 from openrca_inspect.systems.description import all_systems
+from testbed.support import cases_of, run
 from tests.results_support import report_of, without_sandbox
-from tests.support import cases_of, run
 
 SYSTEM = all_systems()[0]
 START = datetime(2021, 3, 4, 23, 30, tzinfo=SYSTEM.zone)

@@ -11,8 +11,8 @@ from pathlib import Path
 import httpx
 import pytest
 
+from testbed.support import ROOT, command, logs, wait_for
 from tests.import_support import imported, metrics, rows, snapshot
-from tests.support import ROOT, command, logs, wait_for
 
 pytestmark = pytest.mark.prometheus
 

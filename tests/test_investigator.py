@@ -7,8 +7,8 @@ import pytest
 from inspect_ai.log import resolve_sample_attachments
 
 from openrca_inspect import bank, detector, investigator
+from testbed.support import cases_of, command, results, run, score_of, scripted
 from tests.agent_support import first_answer, first_sample
-from tests.support import cases_of, command, results, run, score_of, scripted
 
 TOOLS = ["show_series", "show_calls", "show_logs", "compare_peers"]
 pytestmark = pytest.mark.slow

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from openrca_inspect import bank
-from tests.model_server import results_of
-from tests.support import cases_of, command, containers_of, logs, py, results, run, scripted, sh
+from testbed.model_server import results_of
+from testbed.support import cases_of, command, containers_of, logs, py, results, run, scripted, sh
 
 pytestmark = pytest.mark.docker
 

@@ -31,9 +31,9 @@ from openrca_inspect.runtime.pull.cache import Scope
 from openrca_inspect.systems.description import select_systems
 from openrca_inspect.task.arguments import Arguments
 from openrca_inspect.task.builder import plan_run
+from testbed.support import cases_of, command, logs, wait_for
 from tests.cluster import ControlPlane, with_readable_helm
 from tests.results_support import openrca, refusal
-from tests.support import cases_of, command, logs, wait_for
 
 REPOSITORY = "localhost:5000/team/openrca"
 CHART = files("k8s_sandbox") / "resources" / "helm" / "agent-env"

@@ -1,6 +1,9 @@
+import re
 import shutil
 
-from tests.support import BIN, ROOT, command
+import pytest
+
+from testbed.support import BIN, ROOT, command
 
 
 def lint(folder):
@@ -33,3 +36,14 @@ def test_imports_between_the_benchmark_and_the_incident_tools_are_caught(tmp_pat
     printed = " ".join(lint(tmp_path).stdout.split())
     for folder, module in leaks.items():
         assert f"{folder}.leak -> openrca_inspect.{module}" in printed
+
+
+@pytest.mark.parametrize(
+    ("folder", "forbidden"),
+    [("tests", "benchmarks"), ("benchmarks", "tests"), ("testbed", "tests|benchmarks")],
+)
+def test_tests_and_benchmarks_share_only_the_testbed(folder, forbidden):
+    modules = list((ROOT / folder).rglob("*.py"))
+    an_import = re.compile(rf"^\s*(from|import) ({forbidden})\b", re.MULTILINE)
+    assert modules
+    assert [path.name for path in modules if an_import.search(path.read_text("utf-8"))] == []

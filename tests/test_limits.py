@@ -6,8 +6,8 @@ import pytest
 
 from openrca_inspect import bank
 from openrca_inspect.runtime.kernel import memory
+from testbed.support import py, results, run, scripted, sh, wait_for
 from tests.kernels import in_container
-from tests.support import py, results, run, scripted, sh, wait_for
 
 HOARD = "hoard = [np.ones(10**7) for _ in range(100)]"
 

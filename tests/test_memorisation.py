@@ -14,8 +14,8 @@ from openrca_inspect.results.reading.prediction_files import Leniency
 from openrca_inspect.results.statistics.intervals import paired, smallest_effect
 from openrca_inspect.results.statistics.report import build_report
 from openrca_inspect.synth import synthesize
+from testbed.support import answer_key, cases_of, right_answer, run, scripted
 from tests.results_support import openrca, report_of, without_sandbox
-from tests.support import answer_key, cases_of, right_answer, run, scripted
 
 
 @pytest.fixture(scope="module")

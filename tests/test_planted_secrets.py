@@ -15,9 +15,9 @@ from inspect_ai.solver import solver
 
 from openrca_inspect import analyst, bank, rca_agent
 from openrca_inspect.results.reading.error_summaries import WITHHELD, summarise_error
-from tests.model_server import Raw, Said, question_of, refusal, results_of
+from testbed.model_server import Raw, Said, question_of, refusal, results_of
+from testbed.support import answer_key, py, run
 from tests.results_support import openrca, report_of
-from tests.support import answer_key, py, run
 from tests.test_redaction import everything_from, text_of_bundle
 
 # Nothing in their shape says what they are.

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from openrca_inspect.cli import main
-from tests.support import command
+from testbed.support import command
 
 # The libraries are loaded first, since each has its own code for the real Windows.
 WINDOWS = """

@@ -29,11 +29,11 @@ from inspect_ai.util import registry_create, registry_info
 
 import openrca_inspect
 from openrca_inspect.training import Environment
-from tests.hub_server import Hub
+from testbed.hub_server import Hub
+from testbed.model_server import results_of
+from testbed.support import command
 from tests.import_support import matrix, saved
-from tests.model_server import results_of
 from tests.released.interface import describe_commands, describe_name
-from tests.support import command
 
 RELEASED = Path(__file__).parent / "released"
 FIRST = "0.1.0"

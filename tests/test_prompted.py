@@ -16,9 +16,9 @@ from openrca_inspect.results.reading.prediction_files import Leniency
 from openrca_inspect.results.statistics import published
 from openrca_inspect.results.statistics.published import published_beside
 from openrca_inspect.systems.description import select_systems
+from testbed.model_server import OVERFLOW, Said, served
+from testbed.support import cases_of, right_answer, run, score_of, scripted
 from tests.agent_support import first_answer, first_sample, in_turn, stopped
-from tests.model_server import OVERFLOW, Said, served
-from tests.support import cases_of, right_answer, run, score_of, scripted
 
 (BANK,) = select_systems("Bank")
 START = datetime(2021, 3, 4, 13, 30, tzinfo=BANK.zone)

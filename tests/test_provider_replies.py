@@ -9,9 +9,9 @@ from inspect_ai.solver import generate
 from openrca_inspect import analyst
 from openrca_inspect.agents.turn_policy import GO_ON
 from openrca_inspect.scoring.answers import write_answer
+from testbed.model_server import Raw, refusal
+from testbed.support import py, score_of
 from tests.agent_support import first_answer, first_sample
-from tests.model_server import Raw, refusal
-from tests.support import py, score_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("instant_kernel")]
 

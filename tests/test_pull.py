@@ -20,6 +20,7 @@ from openrca_inspect.data.source import DATASET, REVISION
 from openrca_inspect.runtime import lease
 from openrca_inspect.runtime.pull.cache import Cache, RemoteFile, Scope
 from openrca_inspect.runtime.pull.download import pull_or_leave_note, pull_questions, pull_telemetry
+from testbed.support import BIN, command, logs, start, wait_for
 from tests.pull_support import (
     CACHE,
     DAY,
@@ -30,7 +31,6 @@ from tests.pull_support import (
     refusal,
     size_of,
 )
-from tests.support import BIN, command, logs, start, wait_for
 
 pytestmark = pytest.mark.usefixtures("waits")
 

@@ -18,7 +18,7 @@ from openrca_inspect.runtime.pull.network import (
     has_loopback_proxy,
     named_certificates,
 )
-from tests.hub_server import EXPIRED_TOKEN
+from testbed.hub_server import EXPIRED_TOKEN
 from tests.pull_support import (
     CACHE,
     DAY,

@@ -16,9 +16,9 @@ from openrca_inspect.agents.replies import (
 )
 from openrca_inspect.backends.interface import SandboxFault
 from openrca_inspect.tasks import bank
+from testbed.model_server import OVERFLOW
+from testbed.support import answer_key, command, logs, metrics_of, py, score_of
 from tests.agent_support import cell, first_answer, first_sample, in_turn, step, stopped
-from tests.model_server import OVERFLOW
-from tests.support import answer_key, command, logs, metrics_of, py, score_of
 
 pytestmark = pytest.mark.usefixtures("instant_kernel")
 

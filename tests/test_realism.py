@@ -17,8 +17,8 @@ from openrca_inspect.benchmark.cases import read_cases
 from openrca_inspect.cli.synth import synth
 from openrca_inspect.synth import synthesize
 from openrca_inspect.training import Environment
-from tests.first_mover import FirstMover, read_series, solves
-from tests.support import run, score_of
+from testbed.first_mover import FirstMover, read_series, solves
+from testbed.support import run, score_of
 from tests.test_synth import BANK, MARKET, TELECOM, contents, failures_of, load, write_record
 
 # Of the `generated` fixture's labels, questions and marker as version 0.1.0 writes them.

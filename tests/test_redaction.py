@@ -12,9 +12,9 @@ from inspect_ai.model import GenerateConfig, ModelConfig
 
 from openrca_inspect import bank
 from openrca_inspect.results.reading.redaction import Redactor
+from testbed.support import ROOT, py, run, scripted
 from tests.report_logs import log, original, save  # noqa: F401
 from tests.results_support import openrca, report_of, write_csv
-from tests.support import ROOT, py, run, scripted
 
 SECRET = "hunter2-hunter2"
 KEY = "sk-proj-" + "a1" * 16

@@ -5,8 +5,8 @@ from inspect_ai import task_with
 from openrca_inspect import bank
 from openrca_inspect.results.reading.log_files import finished_samples, read_header
 from openrca_inspect.results.reading.replays import read_replay
+from testbed.support import run, scripted
 from tests.results_support import openrca, report_of, without_sandbox
-from tests.support import run, scripted
 
 
 def run_with_cache(generated, model, **options):

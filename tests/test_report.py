@@ -25,6 +25,7 @@ from openrca_inspect.results.reading.log_runs import read_logs
 from openrca_inspect.scoring.explain import WHY
 from openrca_inspect.synth import synthesize
 from openrca_inspect.systems.description import all_systems
+from testbed.support import answer_key, cases_of, logs, metrics_of, run, scripted
 from tests.report_logs import ODD_TEXT, log, marks, original, recorded, save  # noqa: F401
 from tests.results_support import (
     SYSTEMS,
@@ -36,7 +37,6 @@ from tests.results_support import (
     without_sandbox,
     write_csv,
 )
-from tests.support import answer_key, cases_of, logs, metrics_of, run, scripted
 
 
 @pytest.mark.reference

@@ -12,10 +12,10 @@ from inspect_ai.log import read_eval_log
 from openrca_inspect import bank
 from openrca_inspect.cli import main
 from openrca_inspect.results.statistics.report import build_report
-from tests.model_server import ModelServer, served
+from testbed.model_server import ModelServer, served
+from testbed.support import run
 from tests.report_logs import log, marks, original, recorded, save  # noqa: F401
 from tests.results_support import openrca, read_csv, refusal, report_of
-from tests.support import run
 from tests.test_report_figures import solving
 
 

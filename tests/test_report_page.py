@@ -14,12 +14,12 @@ from inspect_ai.log import read_eval_log
 from playwright.sync_api import expect, sync_playwright
 from starlette.staticfiles import StaticFiles
 
-from benchmarks.report import scored, simulated_answer
 from openrca_inspect.scoring.answers import write_answer
 from openrca_inspect.synth import synthesize
+from testbed.simulated_answers import scored, simulated_answer
+from testbed.support import cases_of, right_answer
 from tests.report_logs import original, save  # noqa: F401
 from tests.results_support import archive, openrca, write_csv
-from tests.support import cases_of, right_answer
 
 pytestmark = pytest.mark.browser
 

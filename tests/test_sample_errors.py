@@ -11,8 +11,8 @@ from inspect_ai.util import SandboxEnvironmentSpec
 
 from openrca_inspect import bank
 from openrca_inspect.task.supervisor import ERRORS_IN_A_ROW
-from tests.model_server import Raw, question_of, refusal, served
-from tests.support import answer_key, cases_of, command, logs, run
+from testbed.model_server import Raw, question_of, refusal, served
+from testbed.support import answer_key, cases_of, command, logs, run
 
 pytestmark = pytest.mark.usefixtures("instant_kernel")
 

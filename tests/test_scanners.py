@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.findings import compare, run_planted
-from tests.support import BIN, cases_of, scripted
+from testbed.planted_faults import compare, run_planted
+from testbed.support import BIN, cases_of, scripted
 
 scout = pytest.importorskip("inspect_scout")
 pytestmark = pytest.mark.slow

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from testbed.support import cases_of, right_answer
 from tests.results_support import (
     SYSTEMS,
     archive,
@@ -13,7 +14,6 @@ from tests.results_support import (
     report_of,
     write_csv,
 )
-from tests.support import cases_of, right_answer
 
 
 def right_rows(data_dir, system="Bank", columns=("row_id", "instruction", "prediction")):

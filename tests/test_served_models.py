@@ -25,9 +25,9 @@ from openrca_inspect.agents.served.stalls import stall_in
 from openrca_inspect.sample_store import OpenRCA
 from openrca_inspect.scoring.answers import write_answer
 from openrca_inspect.scoring.reasoning import split_reasoning
+from testbed.model_server import NO_CHOICES, Raw, Said, question_of, refusal
+from testbed.support import py, run, score_of
 from tests.agent_support import cell, step
-from tests.model_server import NO_CHOICES, Raw, Said, question_of, refusal
-from tests.support import py, run, score_of
 
 POINTS = "The only predicted root cause component is Redis01\n"
 RIGHT, WRONG = (write_answer([{"component": name}]) for name in ("Redis01", "Redis02"))

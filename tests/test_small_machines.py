@@ -9,9 +9,9 @@ import psutil
 import pytest
 
 from openrca_inspect import bank
-from tests import small_machines
-from tests.small_machines import most_at_once, move_into, spans_of
-from tests.support import containers_of, py, results, run, scripted, sh, wait_for
+from testbed import small_machines
+from testbed.small_machines import most_at_once, move_into, spans_of
+from testbed.support import containers_of, py, results, run, scripted, sh, wait_for
 
 pytestmark = pytest.mark.docker
 

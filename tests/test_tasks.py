@@ -10,7 +10,7 @@ from openrca_inspect import OpenRCAError, bank, custom, grade, market, openrca, 
 from openrca_inspect.switches import parse_switch, yes_or_no
 from openrca_inspect.systems.description import select_systems
 from openrca_inspect.task.arguments import Arguments, read_arguments
-from tests.support import cases_of, command, results, run, scripted, sh
+from testbed.support import cases_of, command, results, run, scripted, sh
 from tests.test_grading import FIRST, points
 
 

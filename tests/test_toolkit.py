@@ -14,8 +14,8 @@ from PIL import Image
 
 from openrca_inspect import bank
 from openrca_inspect.runtime.toolkit.plots import _as_png
-from tests.model_server import results_of
-from tests.support import command, logs, py, results, run, score_of, scripted, sh
+from testbed.model_server import results_of
+from testbed.support import command, logs, py, results, run, score_of, scripted, sh
 
 PLOT = "import matplotlib.pyplot as plt\nplt.plot([1, 2]); pass;"
 

@@ -9,7 +9,7 @@ import pytest
 
 from openrca_inspect import bank
 from openrca_inspect.runtime.protocol import Reply
-from tests.support import ls, py, results, run, score_of, scripted, sh, wait_for
+from testbed.support import ls, py, results, run, score_of, scripted, sh, wait_for
 
 
 @pytest.fixture(scope="module", params=["local", pytest.param("docker", marks=pytest.mark.docker)])

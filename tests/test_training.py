@@ -19,8 +19,8 @@ from openai import AsyncOpenAI
 from openrca_inspect import OpenRCAError, bank, guess
 from openrca_inspect.training import Environment, MissingTelemetry, SandboxFault, openrca_reward
 from openrca_inspect.training.trl import EnvironmentFactory, openrca_score
-from tests.model_server import Said
-from tests.support import (
+from testbed.model_server import Said
+from testbed.support import (
     answer_key,
     containers_of,
     ls,

@@ -22,9 +22,9 @@ from openrca_inspect.backends.calls import Link
 from openrca_inspect.backends.tools import python
 from openrca_inspect.sample_store import OpenRCA
 from openrca_inspect.training import Episode
+from testbed.model_server import NO_CHOICES, Raw, Said, question_of, served
+from testbed.support import cases_of, py, run, score_of
 from tests.agent_support import first_answer
-from tests.model_server import NO_CHOICES, Raw, Said, question_of, served
-from tests.support import cases_of, py, run, score_of
 
 _FILTERED = {"finish_reason": "content_filter", "message": {"role": "assistant", "content": ""}}
 STALLS = ["empty", "only reasoning", "cut in reasoning", "cut in tags", "call as text", "cut call"]

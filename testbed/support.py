@@ -1,4 +1,4 @@
-"""Ways of running the product that several test files use."""
+"""Ways of running the product that tests and benchmarks use."""
 
 import subprocess
 import sys
@@ -14,7 +14,7 @@ from openrca_inspect.benchmark.cases import read_cases
 from openrca_inspect.benchmark.criteria import count_failures, parse_criteria
 from openrca_inspect.scoring.answers import write_answer
 from openrca_inspect.systems.description import select_systems
-from tests.forking import Forked
+from testbed.forking import Forked
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent

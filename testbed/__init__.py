@@ -1,0 +1,1 @@
+"""The servers, scripted models and simulations that tests and benchmarks share."""
