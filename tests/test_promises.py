@@ -129,6 +129,8 @@ def released_report(name):
     del report["package_version"]
     # Sentences for people may be improved. Programs read a mark's code.
     report["notes"] = [ANY] * len(report["notes"])
+    for rule in report.get("why_rules", {}).values():
+        rule["misses"] = ANY
     for run in report["runs"]:
         for mark in run["marks"]:
             del mark["text"]
