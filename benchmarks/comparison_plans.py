@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from openrca_inspect.benchmark.cases import read_cases
-from openrca_inspect.benchmark.pilots import choose_pilot
+from openrca_inspect.cases.cases import read_cases
+from openrca_inspect.cases.pilots import choose_pilot
 from openrca_inspect.results.estimate.power import plan_comparison
 from openrca_inspect.systems.description import all_systems
 from testbed.simulated_comparisons import Models, cases_per_window, power, try_plans

@@ -9,7 +9,7 @@ the whole task anew.
 import argparse
 from pathlib import Path
 
-from openrca_inspect.benchmark.cases import read_cases
+from openrca_inspect.cases.cases import read_cases
 from openrca_inspect.results.estimate.power import plan_comparison
 from openrca_inspect.systems.description import select_systems
 from testbed.simulated_costs import AGENTS, coverage, power

@@ -3,7 +3,7 @@
 import time
 
 from openrca_inspect import grade
-from openrca_inspect.benchmark.criteria import WORDING
+from openrca_inspect.cases.criteria import WORDING
 
 POINTS = "".join(
     f"The {number}-th {WORDING[element]} {label}\n"

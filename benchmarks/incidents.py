@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from itertools import permutations
 from pathlib import Path
 
-from openrca_inspect.benchmark.records import WINDOW, read_failures
+from openrca_inspect.cases.records import WINDOW, read_failures
 from openrca_inspect.data.columnar import copies_of
 from openrca_inspect.data.source import open_source
 from openrca_inspect.evidence.clues import with_reasons

@@ -1,4 +1,4 @@
-"""Runs `bank-046` in Docker with a real model and server, in a roomy context and two too small.
+"""Runs `bank-046` in Docker with a real model and server, in contexts of three sizes.
 
     python -m benchmarks.real_model DATASET FOLDER [SOLVER...]
 
@@ -15,8 +15,8 @@ from inspect_ai.log import list_eval_logs, read_eval_log
 
 from benchmarks.small_model import served
 
-# The prompt takes about 1,500 tokens: it fits with room, with almost none, and not at all.
-CONTEXTS = (8192, 1536, 1024)
+# The prompt takes about 1,550 tokens: it fits with room, with little, and not at all.
+CONTEXTS = (8192, 1792, 1024)
 
 
 def run(dataset: Path, logs: Path, solver: str, url: str) -> bool:

@@ -26,7 +26,7 @@ from inspect_ai.log import EvalLog, read_eval_log, write_eval_log
 from inspect_ai.model import ModelOutput, ModelUsage, get_model
 
 from openrca_inspect import openrca
-from openrca_inspect.benchmark.cases import read_cases
+from openrca_inspect.cases.cases import read_cases
 from openrca_inspect.synth import synthesize
 from openrca_inspect.systems.description import all_systems
 from testbed.simulated_answers import scored, simulated_answer

@@ -28,7 +28,7 @@ from benchmarks.sandboxes import (
 from openrca_inspect import bank
 from openrca_inspect.backends.calls import call_kernel
 from openrca_inspect.backends.settings import BASE_IMAGE, SANDBOX_DATA_DIR
-from openrca_inspect.benchmark.cases import Case, read_cases
+from openrca_inspect.cases.cases import Case, read_cases
 from openrca_inspect.runtime.sizes import format_size
 from openrca_inspect.synth import synthesize
 from openrca_inspect.systems.description import select_systems

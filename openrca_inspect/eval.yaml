@@ -3,7 +3,7 @@ description: >
   335 failures in three software systems. From metrics, traces and logs, a model with a
   persistent Python tool must name each failure's time, component and reason.
 group: Coding
-version: "2-A"
+version: "3-A"
 contributors:
   - openrca-inspect
 tasks:

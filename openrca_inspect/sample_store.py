@@ -5,7 +5,7 @@ from typing import Any, Literal
 from inspect_ai.util import StoreModel
 from pydantic import Field
 
-from openrca_inspect.benchmark.criteria import Element
+from openrca_inspect.cases.criteria import Element
 
 ForcedBy = Literal["turns", "tokens", "cost", "time", "messages", "context", "empty_replies"]
 FORCED_BECAUSE: dict[ForcedBy, str] = {

@@ -2,9 +2,9 @@
 
 from inspect_ai import Task, task
 
-from openrca_inspect.task.arguments import Arguments, takes
-from openrca_inspect.task.builder import build_task
-from openrca_inspect.task.options import OWN
+from openrca_inspect.evaluation.arguments import Arguments, takes
+from openrca_inspect.evaluation.builder import build_task
+from openrca_inspect.evaluation.options import OWN
 
 
 @task

@@ -11,7 +11,7 @@ from inspect_ai import eval as run_eval
 from inspect_ai.model import ModelOutput, ModelUsage, get_model
 
 import openrca_inspect
-from openrca_inspect.benchmark.cases import read_cases
+from openrca_inspect.cases.cases import read_cases
 from openrca_inspect.results.why.rules import RULES
 from openrca_inspect.scoring.answers import write_answer
 from openrca_inspect.systems.description import select_systems

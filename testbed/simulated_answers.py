@@ -7,7 +7,7 @@ from inspect_ai.log import EvalSample
 from inspect_ai.model import ModelOutput
 from inspect_ai.scorer import Score
 
-from openrca_inspect.benchmark.cases import Case
+from openrca_inspect.cases.cases import Case
 from openrca_inspect.scoring.answers import write_answer
 from openrca_inspect.scoring.explain import explain, summarise
 from openrca_inspect.scoring.grading import outcome

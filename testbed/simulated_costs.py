@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from openrca_inspect.benchmark.pilots import choose_pilot
+from openrca_inspect.cases.pilots import choose_pilot
 from openrca_inspect.results.estimate.totals import project_total
 from openrca_inspect.results.statistics.intervals import SIGNIFICANCE, paired
 

@@ -10,8 +10,8 @@ from inspect_ai.log import list_eval_logs, read_eval_log
 from inspect_ai.model import ChatMessageAssistant, ModelOutput, ModelUsage, get_model
 from inspect_ai.tool import ToolCall
 
-from openrca_inspect.benchmark.cases import read_cases
-from openrca_inspect.benchmark.criteria import count_failures, parse_criteria
+from openrca_inspect.cases.cases import read_cases
+from openrca_inspect.cases.criteria import count_failures, parse_criteria
 from openrca_inspect.scoring.answers import write_answer
 from openrca_inspect.systems.description import select_systems
 from testbed.forking import Forked

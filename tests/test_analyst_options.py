@@ -9,7 +9,7 @@ from inspect_ai.model import ModelInfo, ModelUsage, get_model, set_model_info
 from openrca_inspect import OpenRCAError, analyst, grade
 from openrca_inspect.agents.compaction import read_threshold
 from openrca_inspect.agents.submission import find_problems
-from openrca_inspect.benchmark.criteria import ELEMENTS, TASK_ELEMENTS, WORDING
+from openrca_inspect.cases.criteria import ELEMENTS, TASK_ELEMENTS, WORDING
 from openrca_inspect.scoring.answers import KEYS, write_answer
 from openrca_inspect.systems.description import select_systems
 from testbed.model_server import OVERFLOW, results_of

@@ -73,7 +73,9 @@ def test_an_image_is_named_for_its_contents_and_holds_no_hints():
 
 def test_no_caller_compares_a_back_end_s_name():
     paths = [
-        path for name in ("backends", "task", "agents") for path in (PACKAGE / name).rglob("*.py")
+        path
+        for name in ("backends", "evaluation", "agents")
+        for path in (PACKAGE / name).rglob("*.py")
     ]
     comparisons = [
         f"{path.name}: {ast.unparse(node)}"

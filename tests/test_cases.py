@@ -7,8 +7,8 @@ from datetime import datetime
 import pytest
 
 from openrca_inspect import OpenRCAError
-from openrca_inspect.benchmark import records, sheets
-from openrca_inspect.benchmark.sheets import read_rows
+from openrca_inspect.cases import records, sheets
+from openrca_inspect.cases.sheets import read_rows
 from openrca_inspect.systems.description import select_systems
 from testbed.support import cases_of
 

@@ -15,7 +15,7 @@ from inspect_ai import task_with
 from inspect_ai.model import get_model
 
 from openrca_inspect import tasks
-from openrca_inspect.benchmark.criteria import ELEMENTS
+from openrca_inspect.cases.criteria import ELEMENTS
 from openrca_inspect.results.statistics.intervals import paired, share
 from testbed.model_server import ModelServer, Raw, question_of
 from testbed.support import answer_key

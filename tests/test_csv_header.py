@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from openrca_inspect.benchmark.sheets import read_rows
+from openrca_inspect.cases.sheets import read_rows
 from openrca_inspect.runtime.tables import csv_blocks
 from openrca_inspect.runtime.tables.csv_header import SEPARATORS
 from openrca_inspect.runtime.tables.csv_reader import CsvReader

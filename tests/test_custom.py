@@ -12,7 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 from openrca_inspect import OpenRCAError, custom, detector, grade, guess, openrca
-from openrca_inspect.benchmark.cases import read_questions
+from openrca_inspect.cases.cases import read_questions
 from openrca_inspect.cli.queries import queries as queries_command
 from openrca_inspect.data.own_data import read_own_cases
 from openrca_inspect.results.reading.log_files import provenance

@@ -235,7 +235,7 @@ def test_one_of_the_benchmarks_systems_is_found_by_name_or_by_folder(generated):
 def test_the_engine_needs_none_of_the_hosts_libraries():
     code = "import sys, json, openrca_inspect.evidence.remote; print(json.dumps([*sys.modules]))"
     modules = json.loads(subprocess.check_output([sys.executable, "-c", code]))
-    assert not {"inspect_ai", "pydantic", "scipy", "openrca_inspect.benchmark"} & set(modules)
+    assert not {"inspect_ai", "pydantic", "scipy", "openrca_inspect.cases"} & set(modules)
 
 
 @pytest.mark.reference

@@ -15,7 +15,7 @@ import pytest
 from openrca_inspect import bank
 from openrca_inspect.backends.docker.orphans import remove_orphans
 from openrca_inspect.data.source import REVISION
-from openrca_inspect.task.supervisor import RETRIES
+from openrca_inspect.evaluation.supervisor import RETRIES
 from testbed.hub_server import EXPIRED_TOKEN, Hub
 from testbed.model_server import question_of, results_of
 from testbed.support import (
@@ -308,7 +308,7 @@ def test_a_broken_sandbox_is_a_sample_error(generated):
 
 
 def test_the_demo_runs_a_model_in_docker(model_server, monkeypatch):
-    monkeypatch.setattr("openrca_inspect.task.demo._CASES_PER_SYSTEM", 1)
+    monkeypatch.setattr("openrca_inspect.evaluation.demo._CASES_PER_SYSTEM", 1)
     model_server.script = lambda request: "Done." if results_of(request) else py("DATA_DIR")
     assert "GENERATED DATA" in openrca("demo", "--model", "openai/gpt-4.1-mini").stdout
     (log,) = logs("openrca-demo/logs")

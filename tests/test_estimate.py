@@ -10,7 +10,7 @@ from inspect_ai.model import ModelCost, ModelOutput, ModelUsage, compute_model_c
 
 from openrca_inspect import OpenRCAError, bank, pull
 from openrca_inspect import openrca as whole_task
-from openrca_inspect.benchmark.pilots import choose_pilot
+from openrca_inspect.cases.pilots import choose_pilot
 from openrca_inspect.results.estimate.power import plan_comparison
 from openrca_inspect.results.estimate.totals import project_total
 from testbed import simulated_comparisons

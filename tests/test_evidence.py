@@ -12,7 +12,7 @@ import pytest
 from pydantic import ValidationError
 
 from openrca_inspect import diagnose
-from openrca_inspect.benchmark.records import read_failures
+from openrca_inspect.cases.records import read_failures
 from openrca_inspect.evidence.engine import observe
 from openrca_inspect.evidence.plan import Plan
 from openrca_inspect.synth import synthesize

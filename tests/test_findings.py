@@ -9,8 +9,8 @@ from inspect_ai.log import read_eval_log, write_eval_log
 from pydantic import ValidationError
 
 from openrca_inspect import bank
-from openrca_inspect.benchmark.cases import Case, Question
-from openrca_inspect.benchmark.criteria import Criterion
+from openrca_inspect.cases.cases import Case, Question
+from openrca_inspect.cases.criteria import Criterion
 from openrca_inspect.results.reading.transcripts import Step, TranscriptFacts, facts_of
 from openrca_inspect.results.why.call_errors import error_of
 from openrca_inspect.results.why.opened_tables import kinds_opened

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from openrca_inspect import OpenRCAError, grade
-from openrca_inspect.benchmark.criteria import WORDING
+from openrca_inspect.cases.criteria import WORDING
 from openrca_inspect.scoring.answers import KEYS, write_answer
 from openrca_inspect.scoring.grading import outcome
 from openrca_inspect.scoring.official import LAST_SPACE

@@ -7,7 +7,7 @@ from inspect_ai import task_with
 from openrca_inspect import OpenRCAError, bank, telecom
 from openrca_inspect.agents.guess import guess
 from openrca_inspect.agents.guessing import STRATEGIES, Blind, History, make_guess
-from openrca_inspect.benchmark.records import Failure
+from openrca_inspect.cases.records import Failure
 from openrca_inspect.results.statistics import floor
 from openrca_inspect.scoring.answers import write_answer
 from openrca_inspect.systems.description import all_systems

@@ -27,10 +27,10 @@ from openrca_inspect.backends.k8s.helm import check_helm
 from openrca_inspect.backends.startup import gather_files
 from openrca_inspect.data.columnar import copies_of
 from openrca_inspect.data.source import DATASET, REVISION, open_source
+from openrca_inspect.evaluation.arguments import Arguments
+from openrca_inspect.evaluation.builder import plan_run
 from openrca_inspect.runtime.pull.cache import Scope
 from openrca_inspect.systems.description import select_systems
-from openrca_inspect.task.arguments import Arguments
-from openrca_inspect.task.builder import plan_run
 from testbed.support import cases_of, command, logs, wait_for
 from tests.cluster import ControlPlane, with_readable_helm
 from tests.results_support import openrca, refusal

@@ -11,7 +11,7 @@ import zipfile
 import pytest
 
 from openrca_inspect import OpenRCAError
-from openrca_inspect.benchmark.records import read_failures
+from openrca_inspect.cases.records import read_failures
 from openrca_inspect.data.label_guard import sign_of_labels
 from openrca_inspect.data.survey import survey
 from openrca_inspect.systems.description import select_systems

@@ -18,10 +18,10 @@ def test_imports_keep_to_the_layers():
 def test_an_import_from_the_image_to_the_labels_is_caught(tmp_path):
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
     package = shutil.copytree(ROOT / "openrca_inspect", tmp_path / "openrca_inspect")
-    leak = "import inspect_ai\nimport openrca_inspect.benchmark.cases\n"
+    leak = "import inspect_ai\nimport openrca_inspect.cases.cases\n"
     (package / "runtime" / "leak.py").write_text(leak, encoding="utf-8")
     printed = lint(tmp_path).stdout
-    assert "runtime.leak -> openrca_inspect.benchmark.cases" in printed
+    assert "runtime.leak -> openrca_inspect.cases.cases" in printed
     assert "runtime.leak -> inspect_ai" in printed
 
 

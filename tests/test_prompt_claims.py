@@ -13,8 +13,8 @@ from openrca_inspect import grade
 from openrca_inspect.agents.prompting import Workspace, prompt_parts, read_prompt
 from openrca_inspect.agents.replies import read_final_answer
 from openrca_inspect.agents.submission import find_problems
-from openrca_inspect.benchmark.cases import read_cases
-from openrca_inspect.benchmark.criteria import ELEMENTS, TIME_FORMAT, parse_criteria
+from openrca_inspect.cases.cases import read_cases
+from openrca_inspect.cases.criteria import ELEMENTS, TIME_FORMAT, parse_criteria
 from openrca_inspect.scoring.answers import KEYS
 from openrca_inspect.synth import synthesize
 from openrca_inspect.systems.description import select_systems

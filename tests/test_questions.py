@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from openrca_inspect.benchmark.cases import Case, read_cases
-from openrca_inspect.benchmark.criteria import TASK_ELEMENTS
-from openrca_inspect.benchmark.questions import query_text, record_text
-from openrca_inspect.benchmark.records import Failure, read_failures
+from openrca_inspect.cases.cases import Case, read_cases
+from openrca_inspect.cases.criteria import TASK_ELEMENTS
+from openrca_inspect.cases.questions import query_text, record_text
+from openrca_inspect.cases.records import Failure, read_failures
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.scoring.grading import grade
 from openrca_inspect.systems.description import select_systems

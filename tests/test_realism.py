@@ -13,7 +13,7 @@ import pytest
 from click.testing import CliRunner
 
 from openrca_inspect import OpenRCAError, telecom
-from openrca_inspect.benchmark.cases import read_cases
+from openrca_inspect.cases.cases import read_cases
 from openrca_inspect.cli.synth import synth
 from openrca_inspect.synth import synthesize
 from openrca_inspect.training import Environment

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from openrca_inspect.agents.guessing import STRATEGIES, Blind, History, make_guess
-from openrca_inspect.benchmark.cases import read_cases
+from openrca_inspect.cases.cases import read_cases
 from openrca_inspect.scoring.grading import match
 from openrca_inspect.synth import generate, synthesize
 from tests.test_realism import with_failures

@@ -20,7 +20,7 @@ from inspect_ai.solver import solver
 
 from openrca_inspect import bank, tasks
 from openrca_inspect.agents.guess import guess
-from openrca_inspect.benchmark.criteria import parse_criteria
+from openrca_inspect.cases.criteria import parse_criteria
 from openrca_inspect.results.reading.log_runs import read_logs
 from openrca_inspect.scoring.explain import WHY
 from openrca_inspect.synth import synthesize

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from openrca_inspect.benchmark.cases import Case, Question
-from openrca_inspect.benchmark.criteria import parse_criteria
+from openrca_inspect.cases.cases import Case, Question
+from openrca_inspect.cases.criteria import parse_criteria
 from openrca_inspect.results.reading.prediction_runs import judged
 from openrca_inspect.results.reading.runs import Origin, Run, Setup, unscored
 from openrca_inspect.results.rendering.report_tables import report_tables

@@ -10,7 +10,7 @@ from inspect_ai.solver import solver
 from inspect_ai.util import SandboxEnvironmentSpec
 
 from openrca_inspect import bank
-from openrca_inspect.task.supervisor import ERRORS_IN_A_ROW
+from openrca_inspect.evaluation.supervisor import ERRORS_IN_A_ROW
 from testbed.model_server import Raw, question_of, refusal, served
 from testbed.support import answer_key, cases_of, command, logs, run
 

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from openrca_inspect.benchmark.cases import read_cases
-from openrca_inspect.benchmark.records import Failure, read_failures
+from openrca_inspect.cases.cases import read_cases
+from openrca_inspect.cases.records import Failure, read_failures
 from openrca_inspect.cli.synth import synth
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.synth import generate, synthesize

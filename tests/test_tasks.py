@@ -7,9 +7,9 @@ import click
 import pytest
 
 from openrca_inspect import OpenRCAError, bank, custom, grade, market, openrca, telecom
+from openrca_inspect.evaluation.arguments import Arguments, read_arguments
 from openrca_inspect.switches import parse_switch, yes_or_no
 from openrca_inspect.systems.description import select_systems
-from openrca_inspect.task.arguments import Arguments, read_arguments
 from testbed.support import cases_of, command, results, run, scripted, sh
 from tests.test_grading import FIRST, points
 

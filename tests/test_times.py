@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 import pytest
 
-from openrca_inspect.benchmark.records import read_failures
+from openrca_inspect.cases.records import read_failures
 from openrca_inspect.incidents.importing.options import Options, Unreadable
 from openrca_inspect.incidents.importing.times import Clock
 from openrca_inspect.runtime.errors import OpenRCAError

@@ -7,8 +7,8 @@ from inspect_ai.solver import Generate, Solver, TaskState, solver
 
 from openrca_inspect.agents.briefing import current_system
 from openrca_inspect.agents.engine_calls import ask_engine, ask_with_figures
-from openrca_inspect.benchmark.criteria import TIME_FORMAT
-from openrca_inspect.benchmark.records import WINDOW
+from openrca_inspect.cases.criteria import TIME_FORMAT
+from openrca_inspect.cases.records import WINDOW
 from openrca_inspect.evidence import remote
 from openrca_inspect.sample_store import OpenRCA
 from openrca_inspect.scoring.answers import Prediction, write_answer

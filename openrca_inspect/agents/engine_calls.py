@@ -12,7 +12,7 @@ from inspect_ai.util import sandbox
 from openrca_inspect.agents.briefing import current_system
 from openrca_inspect.backends.calls import as_image, exchange
 from openrca_inspect.backends.image import engine_folder
-from openrca_inspect.benchmark.records import WINDOW
+from openrca_inspect.cases.records import WINDOW
 from openrca_inspect.evidence import excerpts, remote
 from openrca_inspect.evidence.diagnosis import Diagnosis
 from openrca_inspect.runtime.protocol import EngineCall

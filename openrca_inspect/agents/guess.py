@@ -8,7 +8,7 @@ from inspect_ai.solver import Generate, Solver, TaskState, solver
 
 from openrca_inspect.agents.briefing import current_system
 from openrca_inspect.agents.guessing import STRATEGIES, Blind, History, make_guess
-from openrca_inspect.benchmark.cases import recorded_failures
+from openrca_inspect.cases.cases import recorded_failures
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.sample_store import OpenRCA
 from openrca_inspect.scoring.answers import write_answer

@@ -9,8 +9,8 @@ from heapq import nsmallest
 from itertools import cycle, islice
 from typing import Generic, TypeVar
 
-from openrca_inspect.benchmark.criteria import TIME_FORMAT
-from openrca_inspect.benchmark.records import WINDOW, Failure
+from openrca_inspect.cases.criteria import TIME_FORMAT
+from openrca_inspect.cases.records import WINDOW, Failure
 from openrca_inspect.scoring.answers import Prediction
 from openrca_inspect.systems.description import Description
 

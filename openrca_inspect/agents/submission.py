@@ -6,7 +6,7 @@ from inspect_ai.tool import Tool, ToolError, tool
 from inspect_ai.util import store_as
 
 from openrca_inspect.agents.briefing import current_system
-from openrca_inspect.benchmark.criteria import Element, parse_time
+from openrca_inspect.cases.criteria import Element, parse_time
 from openrca_inspect.sample_store import OpenRCA
 from openrca_inspect.scoring.answers import KEYS, write_answer
 from openrca_inspect.scoring.official import read_official

@@ -9,7 +9,7 @@ from openrca_inspect.backends.docker import engine_checks
 from openrca_inspect.backends.docker.engine import Engine, has_image, inspect_engine
 from openrca_inspect.backends.image import Image, sandbox_image
 from openrca_inspect.backends.settings import default_sandboxes, parse_memory, parse_positive
-from openrca_inspect.benchmark.cases import read_cases
+from openrca_inspect.cases.cases import read_cases
 from openrca_inspect.data.own_data import read_own_cases
 from openrca_inspect.data.source import DATASET, REVISION, find_data_dir, open_source
 from openrca_inspect.runtime.errors import OpenRCAError

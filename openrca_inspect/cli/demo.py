@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 def demo(model: str | None, sandbox: str | None, folder: Path, seed: int) -> None:
     """Run a few generated cases. Needs no API key, download or Docker."""
     click.echo(f"Generating a data set in {folder} and running {model or 'the detector'} on it...")
-    from openrca_inspect.task.demo import run_demo
+    from openrca_inspect.evaluation.demo import run_demo
 
     _print_scores(run_demo(folder, model, sandbox, seed))
     click.echo(

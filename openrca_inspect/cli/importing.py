@@ -69,7 +69,7 @@ def import_(
     FILES are files or folders of OTLP, Prometheus, Jaeger, Zipkin, Tempo or Loki JSON, JSON logs,
     or CSV such as Grafana's. They may be gzipped. DIR is made, or added to.
     """
-    from openrca_inspect.benchmark.records import recorded_candidates
+    from openrca_inspect.cases.records import recorded_candidates
     from openrca_inspect.incidents.importing.formats.prometheus_server import Server
     from openrca_inspect.incidents.importing.options import Options
     from openrca_inspect.incidents.importing.run import import_exports

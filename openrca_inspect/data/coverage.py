@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 
-from openrca_inspect.benchmark.records import WINDOW
+from openrca_inspect.cases.records import WINDOW
 from openrca_inspect.runtime.tables.rows import TableReader
 from openrca_inspect.systems.description import DAY_FORMAT, System
 

@@ -9,9 +9,9 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from openrca_inspect.benchmark.cases import LABEL_FILES
-from openrca_inspect.benchmark.criteria import WORDING
-from openrca_inspect.benchmark.records import Failure
+from openrca_inspect.cases.cases import LABEL_FILES
+from openrca_inspect.cases.criteria import WORDING
+from openrca_inspect.cases.records import Failure
 from openrca_inspect.systems.description import Table
 
 _HEAD_BYTES = 2**16

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from openrca_inspect.benchmark.cases import QUERY_FILE, Case, read_cases, recorded_failures
-from openrca_inspect.benchmark.giveaways import fair_tasks, free_points, telling_names
-from openrca_inspect.benchmark.questions import make_questions, query_text
-from openrca_inspect.benchmark.records import Failure
+from openrca_inspect.cases.cases import QUERY_FILE, Case, read_cases, recorded_failures
+from openrca_inspect.cases.giveaways import fair_tasks, free_points, telling_names
+from openrca_inspect.cases.questions import make_questions, query_text
+from openrca_inspect.cases.records import Failure
 from openrca_inspect.runtime.errors import OpenRCAError, suggestion
 from openrca_inspect.runtime.tables.csv_blocks import read_header
 from openrca_inspect.systems.description import System

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from openrca_inspect.benchmark.cases import QUERY_FILE, read_task_index, recorded_failures
-from openrca_inspect.benchmark.giveaways import (
+from openrca_inspect.cases.cases import QUERY_FILE, read_task_index, recorded_failures
+from openrca_inspect.cases.giveaways import (
     every_fair_task,
     fair_tasks,
     telling_names,
     weak_candidates,
 )
-from openrca_inspect.benchmark.questions import query_text
-from openrca_inspect.benchmark.records import Failure, read_failures, recorded_candidates
-from openrca_inspect.benchmark.sheets import read_rows
+from openrca_inspect.cases.questions import query_text
+from openrca_inspect.cases.records import Failure, read_failures, recorded_candidates
+from openrca_inspect.cases.sheets import read_rows
 from openrca_inspect.data.coverage import empty_windows
 from openrca_inspect.data.own_data import check_headers, unknown_labels, wide_tables
 from openrca_inspect.runtime.errors import OpenRCAError

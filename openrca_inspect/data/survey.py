@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from openrca_inspect.benchmark.records import read_failures
+from openrca_inspect.cases.records import read_failures
 from openrca_inspect.data.label_guard import sign_of_labels
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.systems.description import System

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 
-from openrca_inspect.benchmark.criteria import ELEMENTS, Element
+from openrca_inspect.cases.criteria import ELEMENTS, Element
 
 Prediction = Mapping[Element, str]
 """What an answer says of one failure. Elements that it leaves out are absent."""

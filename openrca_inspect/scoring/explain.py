@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from openrca_inspect.benchmark.criteria import ELEMENTS, Criterion
+from openrca_inspect.cases.criteria import ELEMENTS, Criterion
 from openrca_inspect.scoring.grading import Check, Grade
 from openrca_inspect.scoring.readings import shorten, why_they_differ
 

@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from typing import Literal
 from zoneinfo import ZoneInfo
 
-from openrca_inspect.benchmark.criteria import (
+from openrca_inspect.cases.criteria import (
     TIME_FORMAT,
     Criterion,
     count_failures,

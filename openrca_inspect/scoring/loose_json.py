@@ -8,7 +8,7 @@ import json
 import re
 from dataclasses import dataclass, field
 
-from openrca_inspect.benchmark.criteria import ELEMENTS, Element
+from openrca_inspect.cases.criteria import ELEMENTS, Element
 
 # A missing closing quote ends a string at the line's end, so no text is scanned twice.
 _STRING = r""""(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'?|[“”][^“”"\n]*+[“”"]?|[‘’][^‘’\n]*+[‘’]?"""

@@ -6,7 +6,7 @@ from typing import Any
 
 import re2
 
-from openrca_inspect.benchmark.criteria import ELEMENTS
+from openrca_inspect.cases.criteria import ELEMENTS
 from openrca_inspect.scoring.answers import KEYS, Prediction
 
 # Looking through all of Unicode would slow every command's start.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TypedDict
 from zoneinfo import ZoneInfo
 
-from openrca_inspect.benchmark.criteria import Criterion
+from openrca_inspect.cases.criteria import Criterion
 from openrca_inspect.scoring.grading import Grade, meets_tolerantly
 
 _MAX_SHOWN = 120

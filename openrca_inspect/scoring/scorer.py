@@ -17,7 +17,7 @@ from inspect_ai.scorer import (
 )
 from inspect_ai.solver import TaskState
 
-from openrca_inspect.benchmark.criteria import parse_criteria
+from openrca_inspect.cases.criteria import parse_criteria
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.sample_store import FORCED_BECAUSE, OpenRCA
 from openrca_inspect.scoring.explain import explain, label_columns, summarise

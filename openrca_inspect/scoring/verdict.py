@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import TypedDict
 from zoneinfo import ZoneInfo
 
-from openrca_inspect.benchmark.criteria import TIME_FORMAT
+from openrca_inspect.cases.criteria import TIME_FORMAT
 from openrca_inspect.scoring.grading import BENCHMARK_TIMEZONE, Grade, grade
 from openrca_inspect.scoring.readings import Readings, compare_readings, shorten
 from openrca_inspect.scoring.tolerant import local_times

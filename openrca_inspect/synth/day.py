@@ -12,7 +12,7 @@ from datetime import datetime
 
 import numpy as np
 
-from openrca_inspect.benchmark.records import Failure
+from openrca_inspect.cases.records import Failure
 from openrca_inspect.synth.faults import Fault, unfold
 from openrca_inspect.synth.rows import Flags, Floats, Ints, quote
 from openrca_inspect.synth.site import Site

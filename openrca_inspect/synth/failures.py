@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from openrca_inspect.benchmark.records import MAX_HARDNESS, WINDOW, Failure
+from openrca_inspect.cases.records import MAX_HARDNESS, WINDOW, Failure
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.synth.site import Site
 from openrca_inspect.systems.description import DAY_FORMAT, Reason

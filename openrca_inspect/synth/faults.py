@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from openrca_inspect.benchmark.records import MAX_HARDNESS, Failure
+from openrca_inspect.cases.records import MAX_HARDNESS, Failure
 from openrca_inspect.synth.profile import Effect
 from openrca_inspect.synth.rows import Flags, Floats, Ints
 from openrca_inspect.synth.site import Site

@@ -10,9 +10,9 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import Progress
 
-from openrca_inspect.benchmark.cases import QUERY_FILE
-from openrca_inspect.benchmark.questions import query_text, record_text
-from openrca_inspect.benchmark.records import HARDNESS, Failure
+from openrca_inspect.cases.cases import QUERY_FILE
+from openrca_inspect.cases.questions import query_text, record_text
+from openrca_inspect.cases.records import HARDNESS, Failure
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.sizes import format_size
 from openrca_inspect.synth.day import Day, least_bytes, seeded

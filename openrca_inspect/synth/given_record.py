@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from openrca_inspect.benchmark.cases import QUERY_FILE, read_cases
-from openrca_inspect.benchmark.records import (
+from openrca_inspect.cases.cases import QUERY_FILE, read_cases
+from openrca_inspect.cases.records import (
     HARDNESS,
     MAX_HARDNESS,
     RECORD_COLUMNS,
     Failure,
     read_failures,
 )
-from openrca_inspect.benchmark.sheets import read_rows
+from openrca_inspect.cases.sheets import read_rows
 from openrca_inspect.runtime.errors import OpenRCAError, unknown_choice
 from openrca_inspect.synth.site import Site
 from openrca_inspect.systems.description import System

@@ -15,7 +15,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from openrca_inspect.benchmark.questions import RecordStyle
+from openrca_inspect.cases.questions import RecordStyle
 
 Kind = Literal[
     "constant", "noisy", "spiky", "periodic", "stepwise", "sparse", "counter", "clock", "started"

@@ -13,17 +13,17 @@ from inspect_ai.util import Store
 from openrca_inspect import tasks
 from openrca_inspect.agents.prompting import read_prompt
 from openrca_inspect.backends.calls import Link
-from openrca_inspect.benchmark.cases import Case
+from openrca_inspect.cases.cases import Case
 from openrca_inspect.data.source import DATASET, REVISION, find_data_dir
+from openrca_inspect.evaluation.arguments import Arguments, read_arguments
+from openrca_inspect.evaluation.builder import case_sample, find_gaps, plan_run
+from openrca_inspect.evaluation.options import OWN
+from openrca_inspect.evaluation.preparation import describe_case, system_prompt
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.sample_store import OpenRCA
 from openrca_inspect.scoring.grading import Grade
 from openrca_inspect.switches import parse_whole_number
 from openrca_inspect.systems.own_system import find_own_root
-from openrca_inspect.task.arguments import Arguments, read_arguments
-from openrca_inspect.task.builder import case_sample, find_gaps, plan_run
-from openrca_inspect.task.options import OWN
-from openrca_inspect.task.preparation import describe_case, system_prompt
 from openrca_inspect.training.chat import Json
 from openrca_inspect.training.episode import Episode, grade_reply
 from openrca_inspect.training.pool import Pool

@@ -16,7 +16,7 @@ from openrca_inspect.agents.turn_policy import next_move, should_ask_again, why_
 from openrca_inspect.backends.calls import EPISODE, Link
 from openrca_inspect.backends.interface import SandboxFault
 from openrca_inspect.backends.tools import telemetry_tools
-from openrca_inspect.benchmark.cases import Case
+from openrca_inspect.cases.cases import Case
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.sample_store import ForcedBy
 from openrca_inspect.scoring.grading import Grade, grade

@@ -9,10 +9,10 @@ from functools import cached_property
 from typing import Any, Self
 from zoneinfo import ZoneInfo
 
-from openrca_inspect.benchmark.cases import Case
-from openrca_inspect.benchmark.criteria import TIME_FORMAT, Criterion
-from openrca_inspect.benchmark.questions import word_question
-from openrca_inspect.benchmark.records import Failure
+from openrca_inspect.cases.cases import Case
+from openrca_inspect.cases.criteria import TIME_FORMAT, Criterion
+from openrca_inspect.cases.questions import word_question
+from openrca_inspect.cases.records import Failure
 from openrca_inspect.data.disguise.names import fresh_names
 from openrca_inspect.runtime.disguise.files import Recipe, move_day
 from openrca_inspect.runtime.disguise.text import TextMask

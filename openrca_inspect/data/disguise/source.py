@@ -7,8 +7,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from openrca_inspect.benchmark.cases import recorded_failures
-from openrca_inspect.benchmark.questions import record_text
+from openrca_inspect.cases.cases import recorded_failures
+from openrca_inspect.cases.questions import record_text
 from openrca_inspect.data.disguise.cases import Disguise
 from openrca_inspect.data.source import Source
 from openrca_inspect.data.survey import Survey

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from openrca_inspect.agents.guessing import STRATEGIES
-from openrca_inspect.benchmark.criteria import ELEMENTS
+from openrca_inspect.cases.criteria import ELEMENTS
 from openrca_inspect.data.source import DATASET, REVISION, find_data_dir
 from openrca_inspect.results.reading.redaction import shown_path
 from openrca_inspect.results.reading.run_names import differing_keys

@@ -11,8 +11,8 @@ from typing import Any, cast
 from inspect_ai.log import EvalLog, EvalSampleSummary
 from inspect_ai.model import ModelUsage
 
-from openrca_inspect.benchmark.cases import Case, Question
-from openrca_inspect.benchmark.criteria import parse_criteria
+from openrca_inspect.cases.cases import Case, Question
+from openrca_inspect.cases.criteria import parse_criteria
 from openrca_inspect.plurals_and_lists import counted, listed
 from openrca_inspect.results.reading import log_files
 from openrca_inspect.results.reading.error_summaries import summarise_error

@@ -10,7 +10,7 @@ from inspect_ai.log import EvalLog, EvalPlanStep
 from inspect_ai.model import GenerateConfig, ModelConfig
 
 from openrca_inspect.agents.compaction import DEFAULT_SHARE, read_threshold
-from openrca_inspect.benchmark.cases import Case, Question
+from openrca_inspect.cases.cases import Case, Question
 from openrca_inspect.data.disguise.cases import Disguise
 from openrca_inspect.data.source import DATASET, REVISION
 from openrca_inspect.results.reading.log_files import is_generated, provenance

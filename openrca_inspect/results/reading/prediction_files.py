@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from openrca_inspect.benchmark.cases import Question
-from openrca_inspect.benchmark.sheets import Row, read_rows
+from openrca_inspect.cases.cases import Question
+from openrca_inspect.cases.sheets import Row, read_rows
 from openrca_inspect.plurals_and_lists import counted, rows_named
 from openrca_inspect.results.reading.redaction import shown_path
 from openrca_inspect.runtime.errors import OpenRCAError

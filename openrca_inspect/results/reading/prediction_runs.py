@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 
-from openrca_inspect.benchmark.cases import QUERY_FILE, Case, read_cases
-from openrca_inspect.benchmark.records import WINDOW
+from openrca_inspect.cases.cases import QUERY_FILE, Case, read_cases
+from openrca_inspect.cases.records import WINDOW
 from openrca_inspect.data.own_data import own_cases
 from openrca_inspect.data.source import DATASET, REVISION, find_data_dir, open_source
 from openrca_inspect.results.reading.prediction_files import Leniency, PredictionFile, read_place

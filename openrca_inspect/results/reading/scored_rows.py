@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from zoneinfo import available_timezones
 
-from openrca_inspect.benchmark.cases import Question, read_questions
+from openrca_inspect.cases.cases import Question, read_questions
 from openrca_inspect.data.source import GENERATED_MARKER
 from openrca_inspect.plurals_and_lists import counted
 from openrca_inspect.results.reading.prediction_files import Leniency, PredictionFile

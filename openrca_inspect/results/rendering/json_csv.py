@@ -3,8 +3,8 @@
 import json
 from dataclasses import asdict
 
-from openrca_inspect.benchmark.cases import DIFFICULTIES
-from openrca_inspect.benchmark.criteria import ELEMENTS
+from openrca_inspect.cases.cases import DIFFICULTIES
+from openrca_inspect.cases.criteria import ELEMENTS
 from openrca_inspect.results.output_files import csv_text, inert, plain_cell
 from openrca_inspect.results.statistics.report import Report, RunReport
 

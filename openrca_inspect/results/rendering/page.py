@@ -10,7 +10,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from openrca_inspect.benchmark.cases import Case
+from openrca_inspect.cases.cases import Case
 from openrca_inspect.plurals_and_lists import counted
 from openrca_inspect.results.reading.run_names import spell_out
 from openrca_inspect.results.reading.runs import OUTCOMES, Attempt, Run

@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from math import isclose
 
-from openrca_inspect.benchmark.cases import DIFFICULTIES
-from openrca_inspect.benchmark.criteria import ELEMENTS
+from openrca_inspect.cases.cases import DIFFICULTIES
+from openrca_inspect.cases.criteria import ELEMENTS
 from openrca_inspect.plurals_and_lists import counted
 from openrca_inspect.results.reading.runs import OUTCOMES
 from openrca_inspect.results.rendering import curve_tables, difference_tables

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from openrca_inspect.benchmark.cases import DIFFICULTIES
+from openrca_inspect.cases.cases import DIFFICULTIES
 from openrca_inspect.plurals_and_lists import counted
 from openrca_inspect.results.output_files import csv_text, inert
 from openrca_inspect.results.reading.scored_rows import ScoredRow

@@ -8,7 +8,7 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import ArrayLike
 
-from openrca_inspect.benchmark.criteria import ELEMENTS
+from openrca_inspect.cases.criteria import ELEMENTS
 from openrca_inspect.results.reading.runs import CaseKey, Run
 from openrca_inspect.results.statistics.intervals import SIGNIFICANCE, Estimate, holm, paired
 

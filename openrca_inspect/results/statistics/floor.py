@@ -8,8 +8,8 @@ from pathlib import Path
 from statistics import fmean
 
 from openrca_inspect.agents.guessing import STRATEGIES, Blind, History, make_guess
-from openrca_inspect.benchmark.cases import Case, read_cases, recorded_failures
-from openrca_inspect.benchmark.criteria import TIME_FORMAT, Criterion
+from openrca_inspect.cases.cases import Case, read_cases, recorded_failures
+from openrca_inspect.cases.criteria import TIME_FORMAT, Criterion
 from openrca_inspect.data.own_data import own_cases
 from openrca_inspect.results.reading.runs import CaseKey, Run
 from openrca_inspect.runtime.errors import OpenRCAError

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from openrca_inspect.benchmark.cases import Case
+from openrca_inspect.cases.cases import Case
 from openrca_inspect.plurals_and_lists import listed
 from openrca_inspect.results.reading.runs import Run
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median, quantiles, stdev
 
-from openrca_inspect.benchmark.cases import DIFFICULTIES, Case
-from openrca_inspect.benchmark.criteria import ELEMENTS
+from openrca_inspect.cases.cases import DIFFICULTIES, Case
+from openrca_inspect.cases.criteria import ELEMENTS
 from openrca_inspect.results.reading.runs import OUTCOMES, Attempt, Run
 from openrca_inspect.results.statistics.intervals import Estimate, pass_at, share
 from openrca_inspect.scoring.tolerant import plain_name

@@ -3,9 +3,9 @@
 from collections import Counter
 from datetime import timedelta
 
-from openrca_inspect.benchmark.cases import Case
-from openrca_inspect.benchmark.criteria import Element
-from openrca_inspect.benchmark.records import WINDOW
+from openrca_inspect.cases.cases import Case
+from openrca_inspect.cases.criteria import Element
+from openrca_inspect.cases.records import WINDOW
 from openrca_inspect.results.why.relatives import RELATIONS, Relatives
 from openrca_inspect.scoring.grading import TOLERANCE
 from openrca_inspect.scoring.tolerant import local_times, plain_name

@@ -5,7 +5,7 @@ import secrets
 from inspect_ai.model import get_model
 from inspect_scout import Reference, Result, Scanner, Transcript, llm_scanner, scanner
 
-from openrca_inspect.benchmark.cases import Case
+from openrca_inspect.cases.cases import Case
 from openrca_inspect.results.reading.log_runs import read_case
 from openrca_inspect.results.reading.log_setups import LoggedSystems
 from openrca_inspect.results.reading.transcripts import TranscriptFacts, facts_of

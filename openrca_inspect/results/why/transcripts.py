@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
 
-from openrca_inspect.benchmark.cases import Case
+from openrca_inspect.cases.cases import Case
 from openrca_inspect.results.reading.transcripts import Step, TranscriptFacts
 from openrca_inspect.results.why.agent_shells import exit_of
 from openrca_inspect.results.why.call_errors import error_of

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from openrca_inspect.benchmark.cases import QUERY_COLUMNS, RECORD_ROW, Question
-from openrca_inspect.benchmark.criteria import (
+from openrca_inspect.cases.cases import QUERY_COLUMNS, RECORD_ROW, Question
+from openrca_inspect.cases.criteria import (
     MAX_FAILURES,
     TASK_ELEMENTS,
     TIME_FORMAT,
@@ -19,7 +19,7 @@ from openrca_inspect.benchmark.criteria import (
     count_failures,
     parse_criteria,
 )
-from openrca_inspect.benchmark.records import HARDNESS, RECORD_COLUMNS, WINDOW, Failure
+from openrca_inspect.cases.records import HARDNESS, RECORD_COLUMNS, WINDOW, Failure
 from openrca_inspect.runtime.errors import OpenRCAError
 
 _OPENINGS = (

@@ -4,15 +4,15 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from openrca_inspect.benchmark.criteria import (
+from openrca_inspect.cases.criteria import (
     TASK_ELEMENTS,
     Criterion,
     count_failures,
     parse_criteria,
     parse_time,
 )
-from openrca_inspect.benchmark.records import Failure, read_failures
-from openrca_inspect.benchmark.sheets import Row, read_rows
+from openrca_inspect.cases.records import Failure, read_failures
+from openrca_inspect.cases.sheets import Row, read_rows
 from openrca_inspect.runtime.errors import OpenRCAError, unknown_choice
 from openrca_inspect.systems.description import DAY_FORMAT, System
 from openrca_inspect.systems.folders import RECORD_FILE, SYSTEM_FILE, system_folder

@@ -9,7 +9,7 @@ from inspect_ai.viewer import (
     ViewerConfig,
 )
 
-from openrca_inspect.benchmark.criteria import ELEMENTS
+from openrca_inspect.cases.criteria import ELEMENTS
 
 _SCORES, _LABELS = "openrca_score", "openrca_case"
 

@@ -7,8 +7,8 @@ from functools import lru_cache
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from openrca_inspect.benchmark.criteria import TIME_FORMAT
-from openrca_inspect.benchmark.sheets import Row, read_rows
+from openrca_inspect.cases.criteria import TIME_FORMAT
+from openrca_inspect.cases.sheets import Row, read_rows
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.files import read_small_file
 from openrca_inspect.runtime.times import UnknownZone, read_times

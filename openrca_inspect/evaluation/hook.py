@@ -25,9 +25,9 @@ from inspect_ai.model import get_model
 
 from openrca_inspect.addresses import safe_address
 from openrca_inspect.backends.registry import BACKENDS
-from openrca_inspect.task import solver_image, supervisor
-from openrca_inspect.task.last_lines import last_lines
-from openrca_inspect.task.pull_progress import PullProgress, explain_killed_pull, say
+from openrca_inspect.evaluation import solver_image, supervisor
+from openrca_inspect.evaluation.last_lines import last_lines
+from openrca_inspect.evaluation.pull_progress import PullProgress, explain_killed_pull, say
 
 
 @hooks(name="openrca_watch", description="Shows OpenRCA's pulls, and looks after its containers.")

@@ -12,13 +12,13 @@ from openrca_inspect.agents.served.accounts import stop_futile_retries
 from openrca_inspect.attempts import Reach, raise_inherited_error, reaching
 from openrca_inspect.backends.startup import MissingTelemetry, start_kernel
 from openrca_inspect.backends.tools import telemetry_tools
-from openrca_inspect.benchmark.cases import Case
-from openrca_inspect.benchmark.criteria import TASK_ELEMENTS
+from openrca_inspect.cases.cases import Case
+from openrca_inspect.cases.criteria import TASK_ELEMENTS
 from openrca_inspect.data.source import Source
+from openrca_inspect.evaluation.options import Options
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.pull.cache import Scope
 from openrca_inspect.sample_store import OpenRCA
-from openrca_inspect.task.options import Options
 
 
 class Run:

@@ -6,8 +6,9 @@ from pathlib import Path
 from openrca_inspect.agents.prompting import Workspace, name_offset, read_prompt, read_user_prompt
 from openrca_inspect.backends.interface import Backend
 from openrca_inspect.backends.registry import BACKENDS
-from openrca_inspect.benchmark.cases import Case
+from openrca_inspect.cases.cases import Case
 from openrca_inspect.data.source import find_data_dir
+from openrca_inspect.evaluation.arguments import Arguments, Names
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.platforms import refuse_native_windows
 from openrca_inspect.runtime.pull.cache import Scope
@@ -15,7 +16,6 @@ from openrca_inspect.switches import parse_choice
 from openrca_inspect.systems.description import System, as_list, select_systems
 from openrca_inspect.systems.folders import SYSTEM_FILE
 from openrca_inspect.systems.own_system import find_own_root, select_own_systems
-from openrca_inspect.task.arguments import Arguments, Names
 
 OWN = "custom"
 

@@ -13,25 +13,25 @@ from inspect_ai.util import SandboxEnvironmentSpec
 
 from openrca_inspect.agents.analyst import analyst
 from openrca_inspect.backends.interface import Backend
-from openrca_inspect.benchmark.cases import Case, read_cases
-from openrca_inspect.benchmark.pilots import choose_pilot
-from openrca_inspect.benchmark.splits import check_split, side_of
+from openrca_inspect.cases.cases import Case, read_cases
+from openrca_inspect.cases.pilots import choose_pilot
+from openrca_inspect.cases.splits import check_split, side_of
 from openrca_inspect.data.disguise.source import DisguisedSource, disguised_source
 from openrca_inspect.data.linked_telemetry import linked_source
 from openrca_inspect.data.own_data import query_bytes, read_own_cases
 from openrca_inspect.data.source import Source, open_source
+from openrca_inspect.evaluation.arguments import Arguments
+from openrca_inspect.evaluation.machine_check import MachineCheckedTask
+from openrca_inspect.evaluation.options import Options, read_options
+from openrca_inspect.evaluation.preparation import Run, digest_prompts, prepare_case
+from openrca_inspect.evaluation.pull_progress import register_source
+from openrca_inspect.evaluation.solver_image import SolverImage
+from openrca_inspect.evaluation.supervisor import Supervisor
+from openrca_inspect.evaluation.viewer import viewer_config
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.pull.cache import Scope
 from openrca_inspect.runtime.pull.download import check_disk
 from openrca_inspect.scoring.scorer import openrca_case, openrca_score
-from openrca_inspect.task.arguments import Arguments
-from openrca_inspect.task.machine_check import MachineCheckedTask
-from openrca_inspect.task.options import Options, read_options
-from openrca_inspect.task.preparation import Run, digest_prompts, prepare_case
-from openrca_inspect.task.pull_progress import register_source
-from openrca_inspect.task.solver_image import SolverImage
-from openrca_inspect.task.supervisor import Supervisor
-from openrca_inspect.task.viewer import viewer_config
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ def build_task(family: str | None, arguments: Arguments) -> Task:
         SolverImage(options.backend, samples, sandboxes_on),
     )
     # Only now, since importing it registers a hook that Inspect announces in every eval.
-    from openrca_inspect.task import hook  # noqa: F401
+    from openrca_inspect.evaluation import hook  # noqa: F401
 
     register_source(source, run.systems, options.disguise)
     name = options.systems[0].description.name if options.is_own else "OpenRCA"

@@ -5,7 +5,7 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from openrca_inspect.benchmark.cases import Case
+from openrca_inspect.cases.cases import Case
 
 _Group = tuple[str, ...]
 

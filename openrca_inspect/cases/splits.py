@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from openrca_inspect.benchmark.cases import Case
+from openrca_inspect.cases.cases import Case
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.systems.description import System
 

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from openrca_inspect.benchmark.cases import QUERY_FILE, Question
-from openrca_inspect.benchmark.criteria import ELEMENTS, TASK_ELEMENTS, Element
-from openrca_inspect.benchmark.questions import every_task, seeded_tasks
-from openrca_inspect.benchmark.records import Failure
+from openrca_inspect.cases.cases import QUERY_FILE, Question
+from openrca_inspect.cases.criteria import ELEMENTS, TASK_ELEMENTS, Element
+from openrca_inspect.cases.questions import every_task, seeded_tasks
+from openrca_inspect.cases.records import Failure
 from openrca_inspect.systems.description import Description, System
 from openrca_inspect.systems.folders import SYSTEM_FILE
 

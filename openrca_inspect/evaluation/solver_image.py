@@ -12,7 +12,7 @@ from inspect_ai.log import EvalPlan, EvalSpec
 from inspect_ai.util import SandboxEnvironmentSpec
 
 from openrca_inspect.backends.interface import Backend
-from openrca_inspect.task.pull_progress import say
+from openrca_inspect.evaluation.pull_progress import say
 
 Sandboxes = dict[str, SandboxEnvironmentSpec]
 """By the case's id."""

@@ -22,8 +22,8 @@ from pydantic import JsonValue
 from openrca_inspect.attempts import ATTEMPT, Attempt, Reach
 from openrca_inspect.backends.admission import PLACE, Gate, Habits, Place, whole_read_bytes
 from openrca_inspect.backends.interface import Backend
+from openrca_inspect.evaluation.solver_image import SolverImage
 from openrca_inspect.runtime.errors import OpenRCAError
-from openrca_inspect.task.solver_image import SolverImage
 
 RETRIES = 2
 # So many samples in a row with an error have a common cause, such as a fault in a solver.

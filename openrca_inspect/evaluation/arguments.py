@@ -18,8 +18,8 @@ from pydantic import (
 
 from openrca_inspect.backends import settings
 from openrca_inspect.backends.registry import BACKENDS
-from openrca_inspect.benchmark.cases import DIFFICULTIES
-from openrca_inspect.benchmark.splits import SPLITS
+from openrca_inspect.cases.cases import DIFFICULTIES
+from openrca_inspect.cases.splits import SPLITS
 from openrca_inspect.data.source import DATASET, REVISION
 from openrca_inspect.runtime.errors import OpenRCAError, suggestion
 from openrca_inspect.switches import parse_choice, parse_switch, parse_whole_number

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any, Self
 
+from openrca_inspect.evaluation.renumbered import RenumberableTask
 from openrca_inspect.runtime.errors import OpenRCAError
-from openrca_inspect.task.renumbered import RenumberableTask
 
 
 class MachineCheckedTask(RenumberableTask):
