@@ -65,8 +65,7 @@ def _of_pairs(title: str, figure: str, report: Report, gaps: list[Gap]) -> Table
     if len(shown) < len(gaps):
         notes.append(_NEIGHBOURS)
     within = sum(gap.within_noise for gap in gaps)
-    total = counted(len(gaps), "difference")
-    notes.append(f"{within} of {total} {'is' if within == 1 else 'are'} within noise.")
+    notes.append(f"Within noise: {within} of {counted(len(gaps), 'difference')}.")
     return Table(title, ["Run", "Against", *_FIGURES], rows, notes, (0, 1, 5))
 
 
