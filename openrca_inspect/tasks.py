@@ -16,7 +16,7 @@ def openrca(arguments: Arguments) -> Task:
         data_dir: A folder in OpenRCA's layout. An absent or empty one becomes a cache, and your
             own is only read. The default is `$OPENRCA_DATA_DIR`, else the user's cache folder.
         systems: `Bank`, `Telecom`, `Market`, `Market/cloudbed-1` or `Market/cloudbed-2`.
-        max_turns: Tool-use turns. After the last, the model is asked once for its answer.
+        max_turns: Tool-use turns. After the last, the model is asked for its answer.
         num_examples: The first N cases, or -1 for all.
         difficulty: `easy`, `medium` or `hard`.
         split: `train`, `test` or `all`.

@@ -75,6 +75,7 @@ def test_a_spelling_means_the_same_everywhere(text):
     [
         *(f"2026-03-02 14:00 {zone}" for zone in ("MSK", "WIB", "WITA", "ET", "(PT)", "CET", "B")),
         *(f"2026-03-02 14:00 {zone}" for zone in ("Beijing time", "Moscow time", "msk", "+0520")),
+        *(f"2026-03-02 14:00 {zone}" for zone in ("MSK+1", "EST+5", "CET-1")),
         *("北京时间2026年3月2日 14:00", "Mon Mar 2 14:00:00 MSK 2026", "2026-03-02 1400 MSK"),
         *("20261302140000", "20260302140000123", "March 2 2026 1400", "1400"),
     ],

@@ -3,7 +3,7 @@
 It goes by the counts of tokens that providers report, so it needs no tokenizer.
 """
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 
 from inspect_ai.log import transcript
 from inspect_ai.model import (
@@ -70,10 +70,17 @@ class Compactor:
         self._reported_length = 0
 
     async def reply(self, messages: list[ChatMessage], tools: list[Tool]) -> ModelOutput:
-        return await self._within_bounds(self._model.reply, messages, tools)
+        await self.make_room(messages, tools)
+        output = await ask_until_it_fits(
+            lambda history: self._model.reply(history, tools), self._histories(messages, tools)
+        )
+        self._reported_tokens = reported_tokens(output)
+        self._reported_length = len(messages)
+        return output
 
-    async def reply_in_words(self, messages: list[ChatMessage], tools: list[Tool]) -> ModelOutput:
-        return await self._within_bounds(self._model.reply_in_words, messages, tools)
+    async def make_room(self, messages: list[ChatMessage], tools: list[Tool]) -> None:
+        if self._size(messages) > self._limit():
+            await self._replace_with_notes(messages, tools)
 
     def view(self, messages: list[ChatMessage]) -> list[ChatMessage]:
         """What the model is sent of the conversation."""
@@ -86,21 +93,6 @@ class Compactor:
                 notes = f"{opening.pop().text}\n\n{notes}"
             opening.append(ChatMessageUser(content=notes))
         return opening + history[self._opening_length :]
-
-    async def _within_bounds(
-        self,
-        ask: Callable[[list[ChatMessage], list[Tool]], Awaitable[ModelOutput]],
-        messages: list[ChatMessage],
-        tools: list[Tool],
-    ) -> ModelOutput:
-        if self._size(messages) > self._limit():
-            await self._replace_with_notes(messages, tools)
-        output = await ask_until_it_fits(
-            lambda history: ask(history, tools), self._histories(messages, tools)
-        )
-        self._reported_tokens = reported_tokens(output)
-        self._reported_length = len(messages)
-        return output
 
     async def _histories(self, messages: list[ChatMessage], tools: list[Tool]) -> Histories:
         yield self.view(messages)

@@ -90,12 +90,12 @@ async def run_tool_loop(
         note_forced_answer(sample, forced_by)
         state.messages.append(request_for_answer(forced_by))
         tools = tools + submit_tools
+        # Near a limit, there is nothing left to pay for notes with.
         if compactor and forced_by == "turns":
-            state.output = await compactor.reply_in_words(state.messages, tools)
-        else:
-            history = as_sent(state.messages)
-            is_too_long = forced_by == "context"
-            state.output = await ask_for_answer(served, history, tools, allowance, is_too_long)
+            await compactor.make_room(state.messages, tools)
+        history = as_sent(state.messages)
+        is_too_long = forced_by == "context"
+        state.output = await ask_for_answer(served, history, tools, allowance, is_too_long)
         state.messages.append(state.output.message)
     return state
 

@@ -40,17 +40,19 @@ class SolverImage:
         """Call it before any sample starts. The same task may have run with another solver."""
         has_coding_agent = spec.eval_id in _EVALS_WITH_CODING_AGENT
         _EVALS_WITH_CODING_AGENT.discard(spec.eval_id)
+        if has_coding_agent:
+            # With no reset first, since another model may be running these samples.
+            await self._add_coding_agents(spec)
+            return
         for case_id, sample in self._samples.items():
             if self._with_agents and sample.sandbox == self._with_agents[case_id]:
                 sample.sandbox = self._plain[case_id]
-        if has_coding_agent:
-            await self._add_coding_agents(spec)
 
     async def _add_coding_agents(self, spec: EvalSpec) -> None:
         backend = await anyio.to_thread.run_sync(self._backend.with_coding_agents, say)
         if backend is self._backend:
             return
-        self._with_agents = self._sandboxes_on(backend)
+        self._with_agents = self._with_agents or self._sandboxes_on(backend)
         for case_id, sample in self._samples.items():
             # A sandbox of the user's own stays.
             if sample.sandbox == self._plain[case_id]:

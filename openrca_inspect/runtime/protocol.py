@@ -16,7 +16,7 @@ Each is a line of its id, a space and the `Call`. The answer is a line of the id
 after a line break of its own, since the model's code can write there too. An empty line is the end.
 """
 INVENTORY = ("python3", "-Pm", "openrca_inspect.runtime.kernel.inventory")
-"""In a pod, prints its `Inventory`. Every version's image has this name, so an old one is known."""
+"""In a pod, prints its `Inventory`."""
 
 START_SECONDS = 120
 INTERRUPT_SECONDS = 5

@@ -58,6 +58,8 @@ _OFFSET = re.compile(
     r"|(?<![a-z])(?:UTC|GMT|Z)\b",
     re.IGNORECASE,
 )
+# MSK+1 is an hour after Moscow, and EST+5 is five hours behind UTC. Neither is an offset from UTC.
+_SHIFTED_LETTERS = re.compile(r"(?<![\w/])(?!UTC|GMT)[A-Z]{2,5}[+-]\d\d?(?![\d:])")
 _ZONE_NAME = re.compile(r"Etc/GMT[+-]\d\d?|[A-Za-z]+/[A-Za-z_/]+(?:-[A-Za-z]+)*")
 # The benchmark's zone calls itself CST, and models also use the names of its neighbours.
 _UTC_PLUS_8 = re.compile(r"\b(?:BJT|HKT|SGT)\b")
@@ -154,6 +156,9 @@ def _from_date_and_clock(text: str, local: tzinfo) -> list[datetime]:
     if parts is None:
         return []
     before, clock, after = parts.groups()
+    shifted_letters = _SHIFTED_LETTERS.search(after)
+    if shifted_letters:
+        raise UnknownZone(shifted_letters[0], local)
     named_zone, rest = _take_zone(after)
     if ":" in rest:
         return []

@@ -84,7 +84,8 @@ class Clock:
             problem = f"is not what {self._zone} calls its time" if self._zone else "is no offset"
             raise Unreadable(
                 f"Its times, such as {example!r}, are in {error.name}, which {problem}. Give "
-                "their zone with --timezone, such as Europe/Paris for CET."
+                "their zone with --timezone, such as Europe/Paris for CET. If that zone does not "
+                "go by these letters, remove them from the file or write the offset instead."
             ) from None
         if not self._zone and found != _timestamps(text, _PROBES[1]):
             raise Unreadable(
