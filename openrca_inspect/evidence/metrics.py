@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from openrca_inspect.evidence.panel import Flags, Floats, Panel, ratio, steps, tally
+from openrca_inspect.evidence.panel import Flags, Floats, Ints, Panel, ratio, steps, tally
 from openrca_inspect.evidence.plan import MINUTE, Section
 from openrca_inspect.evidence.reading import Reader, numbered
 from openrca_inspect.evidence.vocabulary import flow, is_level, kpi_topic
@@ -47,10 +47,7 @@ def _read(reader: Reader, table: Section) -> tuple[Panel, dict[str, str]] | None
     if not (is_number := np.abs(value) < _LARGEST).any():
         reader.unused[table["path"]] = f"It has no numbers in `{roles['value']}` near the window."
         return None
-    # The rounding of a sum depends on the order of its terms, so they are added by size.
-    kept = np.flatnonzero(is_number)
-    kept = kept[np.argsort(value[kept])]
-    cell, kpi, second, value = (column[kept] for column in (cell, kpi, second, value))
+    cell, kpi, second, value = (column[is_number] for column in (cell, kpi, second, value))
 
     # Sorted, so that the order of a file's rows cannot decide a tie.
     owner_of, owners = pd.factorize(
@@ -62,7 +59,7 @@ def _read(reader: Reader, table: Section) -> tuple[Panel, dict[str, str]] | None
     at = row, second // MINUTE, (len(keys), (until - since) // MINUTE)
     readings = tally(*at)
     may_count = np.array([not is_level(name) for name in names])[keys % len(names)]
-    values, is_counter = _as_rates(ratio(tally(*at, value), readings), may_count)
+    values, is_counter = _as_rates(_means(row, second // MINUTE, value, readings), may_count)
     rows = pd.DataFrame(
         {"component": owners[keys // len(names)], "source": names[keys % len(names)]}
     )
@@ -80,6 +77,18 @@ def _read(reader: Reader, table: Section) -> tuple[Panel, dict[str, str]] | None
         if node:
             seen_on[str(owners[owner_of[number]])] = node
     return panel, seen_on
+
+
+def _means(row: Ints, minute: Ints, value: Floats, readings: Floats) -> Floats:
+    """The rounding of a sum of over two terms depends on their order, so those are sorted."""
+    shape = (readings.shape[0], readings.shape[1])
+    sums = tally(row, minute, shape, value)
+    is_crowded = readings > 2
+    if is_crowded.any():
+        terms = np.flatnonzero(is_crowded[row, minute])
+        terms = terms[np.argsort(value[terms])]
+        sums[is_crowded] = tally(row[terms], minute[terms], shape, value[terms])[is_crowded]
+    return ratio(sums, readings)
 
 
 def _named(pattern: str | None, cell: str) -> str | None:
