@@ -1,7 +1,11 @@
 """What a sample's error does to a run that has no flags."""
 
+import os
+import pty
 import shlex
 import shutil
+import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import anyio
@@ -12,10 +16,11 @@ from inspect_ai.util import SandboxEnvironmentSpec
 from openrca_inspect import bank
 from openrca_inspect.evaluation.supervisor import ERRORS_IN_A_ROW
 from testbed.model_server import Raw, question_of, refusal, served
-from testbed.support import answer_key, cases_of, command, logs, run
+from testbed.support import BIN, answer_key, cases_of, command, logs, run
 
 pytestmark = pytest.mark.usefixtures("instant_kernel")
 
+WHOLE_SCREEN = b"\x1b[?1049h"
 TOO_LARGE = (
     "Request too large for gpt-4.1 in organization org-a on tokens per min (TPM): Limit 30000, "
     "Requested 37313. The input or output tokens must be reduced in order to run successfully."
@@ -64,6 +69,28 @@ def test_the_rest_finish_and_the_last_line_retries_only_the_one(
     fail_second_case(None)
     assert "INCOMPLETE" not in command(*shlex.split(advice.partition(": ")[2])).stdout
     assert (logs()[-1].status, len(model_server.requests)) == ("success", 1)
+
+
+@pytest.mark.slow
+def test_they_are_last_on_a_terminal_too(generated, fail_second_case, monkeypatch):
+    """There, Inspect's default display takes the whole screen and captures what is printed."""
+    fail_second_case(refusal("Odd request"))
+    monkeypatch.delenv("INSPECT_DISPLAY")
+    monkeypatch.setenv("TERM", "xterm")
+    screen, terminal = pty.openpty()
+    words = [BIN / "inspect", "eval", "openrca_inspect/bank", *flags(generated), "--limit", "2"]
+    shown = b""
+    with subprocess.Popen(words, stdin=terminal, stdout=terminal, stderr=terminal):
+        os.close(terminal)
+        # Linux reports a closed terminal as an error.
+        with suppress(OSError):
+            while chunk := os.read(screen, 2**16):
+                shown += chunk
+    os.close(screen)
+    assert WHOLE_SCREEN in shown
+    headline, _, advice = shown.decode(errors="replace").splitlines()[-3:]
+    assert "INCOMPLETE: 1 of 2 samples" in headline
+    assert advice.startswith("To retry only those: inspect eval-retry ")
 
 
 @pytest.mark.slow

@@ -4,7 +4,6 @@ Inspect announces any hook that an entry point registers, in every eval. So this
 imported only when one of our tasks is built.
 """
 
-import sys
 from typing import Any
 
 import anyio
@@ -26,7 +25,7 @@ from inspect_ai.model import get_model
 from openrca_inspect.addresses import safe_address
 from openrca_inspect.backends.registry import BACKENDS
 from openrca_inspect.evaluation import solver_image, supervisor
-from openrca_inspect.evaluation.last_lines import last_lines
+from openrca_inspect.evaluation.last_lines import print_last_lines
 from openrca_inspect.evaluation.pull_progress import PullProgress, explain_killed_pull, say
 
 
@@ -77,8 +76,7 @@ class Watch(Hooks):
         latest_logs = {log.eval.task_id: log for log in data.logs}
         for log in latest_logs.values():
             if "openrca" in (log.eval.metadata or {}):
-                for line in await last_lines(log):
-                    print(line, file=sys.stderr, flush=True)
+                await print_last_lines(log)
 
 
 def _record_server(spec: EvalSpec) -> None:

@@ -1,21 +1,47 @@
 """What a run says last if samples have no score. Inspect shows such a run much like a whole one."""
 
 import ast
+import atexit
 import re
 import shlex
+import sys
 import textwrap
 from collections import defaultdict
 from collections.abc import Mapping
 
 from inspect_ai.log import EvalLog, EvalSampleSummary, read_eval_log_sample_summaries_async
+from inspect_ai.util import display_type
 
 _CAUSES_SHOWN = 5
 _SAMPLES_SHOWN = 3
 _CAUSE_CHARACTERS = 700
 _REPR = re.compile(r"\w+\((['\"].*['\"])\)", re.DOTALL)
+_AT_EXIT: dict[str, list[str]] = {}
+"""By task id, so that a retry which succeeds withdraws them."""
 
 
-async def last_lines(log: EvalLog) -> list[str]:
+async def print_last_lines(log: EvalLog) -> None:
+    lines = await _last_lines(log)
+    if display_type() == "full":
+        # This display still holds the screen, and prints its results only after every hook.
+        _AT_EXIT[log.eval.task_id] = lines
+    else:
+        _AT_EXIT.pop(log.eval.task_id, None)
+        _print(lines)
+
+
+@atexit.register
+def _print_at_exit() -> None:
+    for lines in _AT_EXIT.values():
+        _print(lines)
+
+
+def _print(lines: list[str]) -> None:
+    for line in lines:
+        print(line, file=sys.stderr, flush=True)
+
+
+async def _last_lines(log: EvalLog) -> list[str]:
     total = len(log.eval.dataset.sample_ids or ()) * (log.eval.config.epochs or 1)
     completed = log.results.completed_samples if log.results else 0
     # Inspect says what is needed of a run that the user interrupted.
