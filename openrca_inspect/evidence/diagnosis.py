@@ -8,6 +8,8 @@ from typing import Literal
 Kind = Literal["metric", "trace", "log"]
 STANDS_OUT = 0.5
 """The confidence from which a suspect is more likely a failure than not."""
+UNKNOWN = "unknown"
+"""The reason of a suspect whose evidence fits none of the system's."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,27 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Event:
+    """Something that was recorded as it happened, and is no measurement."""
+
+    time: int
+    component: str
+    """Empty if it names none."""
+    kind: str
+    """`deploy`, `alert` or `kubernetes`."""
+    text: str
+
+
+@dataclass(frozen=True)
+class Victim:
+    """A component that suffers at the same time as a suspect, and depends on it."""
+
+    component: str
+    path: tuple[str, ...]
+    """From the victim to the suspect, both included. Each calls the next, or runs on it."""
+
+
+@dataclass(frozen=True)
 class Suspect:
     """A possible failure. A component that fails twice is two suspects."""
 
@@ -48,6 +71,21 @@ class Suspect:
     level: str = ""
     findings: tuple[Finding, ...] = field(default=(), repr=False)
     """The strongest first, with what a plot needs."""
+    events: tuple[Event, ...] = field(default=(), repr=False)
+    """Its own deploys, alerts and the like, from shortly before the onset until it is over."""
+    victims: tuple[Victim, ...] = field(default=(), repr=False)
+    follows: str | None = field(default=None, repr=False)
+    """The component of another suspect, if this one may be only its effect."""
+
+
+@dataclass(frozen=True)
+class Dependency:
+    """One component needs another."""
+
+    caller: str
+    callee: str
+    source: Literal["spans", "depends_on", "metrics", "logs"]
+    """The first of these that shows it. Metrics and logs do so by naming the callee."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +127,8 @@ class Telemetry:
     components: tuple[str, ...]
     """All that the telemetry names, candidates or not."""
     calls: tuple[Call, ...]
+    dependencies: tuple[Dependency, ...]
+    """Every known edge. Those from spans are also among the `calls`."""
     templates: tuple[Template, ...]
     series_of: Callable[[str], list[Series]]
     """A component's metrics, and the series made from its spans."""
@@ -107,6 +147,19 @@ class Diagnosis:
     notes: tuple[str, ...]
     """Defects of the tables that were used."""
     telemetry: Telemetry = field(repr=False)
+    covered: tuple[datetime, datetime] | None
+    """The part of the window from its first data to its last, or None if it has none.
+
+    It is exactly `(start, end)` if no more than a reading or two is missing at either end.
+    """
+    events: tuple[Event, ...]
+    """Those in the window and shortly before it, oldest first."""
+    trouble: float
+    """The estimated chance that something broke in the window, whoever caused it."""
+
+    @property
+    def is_broken(self) -> bool:
+        return self.trouble >= STANDS_OUT
 
     @property
     def stands_out(self) -> bool:

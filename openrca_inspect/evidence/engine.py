@@ -9,7 +9,15 @@ import pandas as pd
 
 from openrca_inspect.evidence.changes import find_changes
 from openrca_inspect.evidence.clues import as_clues
-from openrca_inspect.evidence.diagnosis import Call, Diagnosis, Finding, Series, Telemetry, Template
+from openrca_inspect.evidence.diagnosis import (
+    Call,
+    Dependency,
+    Diagnosis,
+    Finding,
+    Series,
+    Telemetry,
+    Template,
+)
 from openrca_inspect.evidence.features import clue_features
 from openrca_inspect.evidence.findings import as_finding, as_suspect
 from openrca_inspect.evidence.logs import read_logs
@@ -119,12 +127,24 @@ def conclude(observed: Observed, weights: Weights) -> Diagnosis:
         topology.node_of,
         _components(observed.panels),
         observed.calls,
+        tuple(Dependency(call.caller, call.callee, "spans") for call in observed.calls),
         observed.templates,
         observed.series_of,
         observed.findings_of,
     )
     start, end = (datetime.fromtimestamp(at, plan.zone) for at in (plan.start, plan.end))
-    return Diagnosis(start, end, (*suspects,), reader.unused, (*reader.notes,), telemetry)
+    trouble = max((suspect.confidence for suspect in suspects), default=0)
+    return Diagnosis(
+        start,
+        end,
+        (*suspects,),
+        reader.unused,
+        (*reader.notes,),
+        telemetry,
+        (start, end),
+        (),
+        trouble,
+    )
 
 
 def _components(panels: list[Panel]) -> tuple[str, ...]:
