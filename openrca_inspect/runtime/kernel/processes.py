@@ -62,16 +62,20 @@ def end_background(worker: int, from_any_tool: bool = False) -> bool:
         living = (p.id for p in _processes() if p.parent and p.id != worker and not p.is_dead)
         return [pid for pid in living if from_any_tool or _yields_memory(pid)]
 
-    # Everything is paused first, so that nothing forks between the listing and the kill.
+    # Everything is paused first, so that nothing goes on forking. A fork that was under way can
+    # still finish after a listing, and slowly so when memory is short, hence the loop.
     _signal(-1, signal.SIGSTOP)
-    for pid in (found := background()):
-        _signal(pid, signal.SIGKILL)
-    _signal(-1, signal.SIGCONT)
+    living = background()
+    found_any = bool(living)
     deadline = time.monotonic() + _DYING_SECONDS
-    while set(found).intersection(background()) and time.monotonic() < deadline:
+    while living and time.monotonic() < deadline:
+        for pid in living:
+            _signal(pid, signal.SIGKILL)
         time.sleep(0.02)
+        living = background()
+    _signal(-1, signal.SIGCONT)
     reap_orphans(worker)
-    return bool(found)
+    return found_any
 
 
 def _signal(pid: int, number: signal.Signals) -> None:
