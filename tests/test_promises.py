@@ -32,7 +32,7 @@ from openrca_inspect.training import Environment
 from testbed.hub_server import Hub
 from testbed.model_server import results_of
 from testbed.support import command
-from tests.import_support import matrix, saved
+from tests.import_support import described, matrix, saved
 from tests.released.interface import describe_commands, describe_name
 
 RELEASED = Path(__file__).parent / "released"
@@ -314,11 +314,13 @@ def test_an_imported_folder_gives_the_same_sample_and_the_same_first_suspect():
 
 @since_second
 def test_an_imported_folder_takes_its_exports_again_and_new_ones():
-    tables = contents("incident")
-    description = Path("incident/system.toml").read_text("utf-8")
+    old_tables, old_description = contents("incident"), described("incident")
     openrca("import incident exports")
-    assert contents("incident") == tables
-    assert Path("incident/system.toml").read_text("utf-8") == description
+    tables = contents("incident")
+    for path, table in old_tables.items():
+        now = [row for row in rows(tables[path].decode()) if "_request" not in row.get("kpi", "")]
+        assert_holds(now, rows(table.decode()), path.name)
+    assert_holds(described("incident"), old_description)
 
     labels = {"__name__": "cpu_percent", "service": "cart", "pod": "cart-0", "node": "node-1"}
     openrca(f"import incident {saved('later.json', matrix((labels, [55]), start=1800))}")

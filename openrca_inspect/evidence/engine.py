@@ -32,7 +32,7 @@ from openrca_inspect.evidence.topology import Topology
 from openrca_inspect.evidence.waits import Waits
 
 MOST_SUSPECTS = 50
-_ROLES = ("series", "spans", "entries")
+_ROLES = ("series", "spans", "entries", "events")
 
 
 @dataclass(frozen=True)

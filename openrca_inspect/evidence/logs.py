@@ -53,10 +53,12 @@ def read_logs(reader: Reader, spans: dict[str, Steps]) -> tuple[list[Panel], lis
 def _read(reader: Reader, table: Section) -> tuple[pd.DataFrame, Floats, Floats] | None:
     """The templates, their lines in each minute, and the share of each minute that is recorded."""
     hosts: dict[str, int] = {}
-    level = "level" if "level" in table["columns"] else None
+    roles = table["entries"]
+    level = roles["level"] or ("level" if "level" in table["columns"] else None)
+    columns = {"component": roles["component"], "text": roles["text"], "level": level}
     parts, shapes, examples = [], [], []
     shape_count = 0
-    for batch in reader.batches(table, "entries", **table["entries"], level=level):
+    for batch in reader.batches(table, "entries", **columns):
         lines = batch["text"].combine_chunks()
         if level:
             space = pa.scalar(" ", lines.type)

@@ -85,12 +85,32 @@ class Spans(_Section, frozen=True):
     """Whether the span, or its call to a `callee`, worked."""
     succeeded: tuple[str, ...] = ("true", "ok", "0", "200")
     """The values of `status` that mean success, in any letter case. So does an empty cell."""
+    code: str | None = None
+    """The status code of HTTP or gRPC."""
+    peer: str | None = None
+    """What the span calls, as its own attributes name it."""
+    version: str | None = None
+    """That of the component's program."""
+    message: str | None = None
+    """The error's message and exception."""
 
 
 class Entries(_Section, frozen=True):
     """The columns of a table that holds one log entry per row."""
 
     component: str
+    text: str
+    level: str | None = None
+    fields: str | None = None
+    """The entry's other fields, as one flat JSON object."""
+
+
+class Events(_Section, frozen=True):
+    """The columns of a table that holds one deploy, alert or Kubernetes event per row."""
+
+    component: str
+    kind: str
+    """Its values are `deploy`, `alert` and `kubernetes`."""
     text: str
 
 
@@ -110,17 +130,16 @@ class Table(_Section, frozen=True):
     """Lets the detector compare parent and child spans, which is how it finds network faults."""
     entries: Entries | None = None
     """Lets the detector search the table for the reasons' `logs`."""
+    events: Events | None = None
     numbers: tuple[str, ...] = ()
     """The columns, besides the time, that hold quantities. All others are text, ids included."""
 
     @model_validator(mode="after")
     def _check_roles(self) -> Self:
-        named = self.entries.model_dump() if self.entries else {}
-        if self.spans:
-            named |= self.spans.model_dump(exclude={"duration_unit", "succeeded"})
-        for role, column in named.items():
-            if column is not None and column not in self.columns:
-                raise ValueError(f"{role} = {column!r} is none of the columns of {self.path}")
+        for section in filter(None, (self.entries, self.spans, self.events)):
+            for role, column in section.model_dump(exclude={"duration_unit", "succeeded"}).items():
+                if column is not None and column not in self.columns:
+                    raise ValueError(f"{role} = {column!r} is none of the columns of {self.path}")
         return self
 
     @property

@@ -32,8 +32,10 @@ COLUMNS = {
     "metrics": {"time": _TIME, "series": _ID, "value": _NUMBER, "start": _TIME, "total": _NUMBER},
     "spans": {"time": _TIME, "origin": _ID}
     | dict.fromkeys(("trace_id", "span_id", "parent_id", "operation"), _TEXT)
-    | {"duration": _TIME, "failed": pa.bool_(), "is_server": pa.bool_()},
-    "logs": {"time": _TIME, "origin": _ID, "level": _TEXT, "text": _TEXT},
+    | {"duration": _TIME, "failed": pa.bool_(), "is_server": pa.bool_()}
+    | dict.fromkeys(("code", "peer", "version", "message"), _TEXT),
+    "logs": {"time": _TIME, "origin": _ID, "level": _TEXT, "text": _TEXT, "fields": _TEXT},
+    "events": {"time": _TIME, "origin": _ID, "kind": _TEXT, "text": _TEXT},
 }
 # What Grafana, log rotation and browsers add to a name, and its extensions.
 _NOT_THE_TITLE = re.compile(
@@ -246,4 +248,5 @@ _CHECKS: dict[str, dict[str, Callable[[pa.Table], pa.ChunkedArray]]] = {
     },
     "spans": {"spans with no time that can be read": _has_time, "spans with no id": _has_ids},
     "logs": {"entries with no time that can be read": _has_time},
+    "events": {"events with no time that can be read": _has_time},
 }

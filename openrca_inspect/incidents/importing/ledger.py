@@ -8,7 +8,7 @@ import msgspec
 from openrca_inspect.runtime.errors import OpenRCAError
 
 LEDGER_FILE = ".import.json"
-FORMAT = 1
+FORMAT = 2
 
 
 class Ledger(msgspec.Struct):

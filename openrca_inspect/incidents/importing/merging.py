@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
 from openrca_inspect.incidents.importing.intake import Account
+from openrca_inspect.incidents.importing.migration import columns_of_format_1
 from openrca_inspect.incidents.importing.tables import TABLES
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.tables.csv_reader import CsvReader
@@ -31,11 +32,14 @@ _NEW = {
             CASE WHEN ltrim(parent_id, '0') <> '' OR (parent_id NOT IN ('', span_id)
                 AND trace_id IN (FROM counted_from_zero)) THEN parent_id END AS parent_id,
             operation, duration // 1000 AS duration, if(failed, 'error', 'ok') AS status,
-            time // 1000 AS exact, is_server
+            code, peer, version, message, time // 1000 AS exact, is_server
         FROM staged_spans JOIN origins USING (origin)""",
     "logs": """
-        SELECT file, position, time // 1000000 AS timestamp, component, level, text, place
+        SELECT file, position, time // 1000000 AS timestamp, component, level, text, fields, place
         FROM staged_logs JOIN origins USING (origin)""",
+    "events": """
+        SELECT file, position, time // 1000000 AS timestamp, component, kind, text
+        FROM staged_events JOIN origins USING (origin)""",
 }
 _TYPES = {"timestamp": "BIGINT", "value": "DOUBLE", "duration": "BIGINT"}
 # Jaeger leaves out an id's leading zeros. A second span with some id is written as id~2.
@@ -47,6 +51,7 @@ CREATE MACRO bare(id) AS ltrim(base(id), '0');
 _KEYS = {
     "metrics": ("hash(timestamp, component, kpi)",) * 2,
     "logs": ("hash(timestamp, component, text)",) * 2,
+    "events": ("hash(timestamp, component, text)",) * 2,
     "spans": ("hash(bare(trace_id), bare(span_id))", "hash(bare(trace_id))"),
 }
 _VERDICTS = {
@@ -56,6 +61,11 @@ _VERDICTS = {
                 THEN 'duplicates'
             WHEN file > min(file) OVER (PARTITION BY timestamp, component, kpi)
                 THEN 'values at times for which another file gave another value' END AS why
+        FROM clashing""",
+    "events": """
+        SELECT *, if(file >= 0 AND row_number() OVER (
+            PARTITION BY timestamp, component, kind, text ORDER BY file, position) > 1,
+            'duplicates', NULL) AS why
         FROM clashing""",
     # A line that a file repeats was written that often. One that two files have was not.
     "logs": """
@@ -133,9 +143,9 @@ class Merger:
             SELECT trace_id FROM staged_spans WHERE span_id = '0'""")
 
     def merge(
-        self, table: str, old: dict[str, Path], is_moved: bool, accounts: list[Account]
+        self, table: str, old: dict[str, Path], rewrite_all: bool, accounts: list[Account]
     ) -> dict[str, Path]:
-        """The new file of each day that changes. `is_moved` if `old` is by another zone's days."""
+        """The new file of each day that changes, or with `rewrite_all` of every day."""
         run = self._database.execute
         if table in _NEW:
             run(f"CREATE VIEW new_{table} AS {_NEW[table]}")
@@ -146,7 +156,7 @@ class Merger:
         for file, count, first, last in found.fetchall():
             added[file], self.first, self.last = count, min(self.first, first), max(self.last, last)
         days = self._days(f"new_{table}")
-        self._load(table, [path for day, path in old.items() if is_moved or day in days])
+        self._load(table, [path for day, path in old.items() if rewrite_all or day in days])
         key, together = _KEYS[table]
         run(f"""
             CREATE OR REPLACE VIEW every AS FROM new_{table} UNION ALL BY NAME FROM old_rows;
@@ -172,9 +182,9 @@ class Merger:
             merged = f"({plain} UNION ALL BY NAME FROM ({kept}))"
         for file, count in added.items():
             accounts[file].added[table] = count
-        if is_moved:
+        if rewrite_all:
             days = self._days("every")
-        return self._write(table, merged, days) if is_moved or any(added.values()) else {}
+        return self._write(table, merged, days) if rewrite_all or any(added.values()) else {}
 
     def _view(self, name: str, parquet: Path) -> None:
         self._database.execute(f"""
@@ -206,14 +216,11 @@ class Merger:
         with pq.ParquetWriter(parquet, schema, compression="none", use_dictionary=False) as writer:
             for path in paths:
                 reader = CsvReader(path)
+                is_ours = reader.names in (columns, columns_of_format_1(table))
                 try:
-                    for batch in reader.texts(columns) if reader.names == columns else ():
-                        cells = [
-                            pc.if_else(pc.equal(c, ""), None, c) if n in _TYPES else c
-                            for n, c in zip(columns, batch.columns, strict=True)
-                        ]
-                        writer.write_table(pa.table(cells, columns).cast(schema))
-                    is_ours = reader.names == columns and not reader.defects
+                    for batch in reader.texts(reader.names) if is_ours else ():
+                        writer.write_table(_typed(batch, schema))
+                    is_ours = is_ours and not reader.defects
                 except pa.ArrowInvalid:
                     is_ours = False
                 if not is_ours:
@@ -243,6 +250,14 @@ class Merger:
                     WHERE timestamp >= {start} AND timestamp < {end} {order})
                 TO {_quoted(str(written[day]))} (HEADER)""")
         return written
+
+
+def _typed(texts: pa.RecordBatch, schema: pa.Schema) -> pa.Table:
+    """An empty number is null, and so is a column that the file lacks."""
+    cells = {name: pa.nulls(len(texts)) for name in schema.names}
+    for name, column in zip(texts.column_names, texts.columns, strict=True):
+        cells[name] = pc.if_else(pc.equal(column, ""), None, column) if name in _TYPES else column
+    return pa.table(cells).cast(schema)
 
 
 def _quoted(text: str) -> str:

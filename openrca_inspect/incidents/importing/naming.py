@@ -18,7 +18,9 @@ def name_rows(database: DuckDBPyConnection, staging: Staging, ledger: Ledger) ->
     """Make the tables `origins` and `services` and the view `new_metrics`. Returns notes."""
     courses = rates.courses(database)
     series = {number: one for one, number in staging.series.items() if number in courses}
-    query = "SELECT DISTINCT origin FROM staged_spans UNION SELECT origin FROM staged_logs"
+    query = """
+        SELECT DISTINCT origin FROM staged_spans UNION SELECT origin FROM staged_logs
+        UNION SELECT origin FROM staged_events"""
     used = {row[0] for row in database.execute(query).fetchall()}
     used |= {one.origin for one in series.values()}
     origins = {number: origin for origin, number in staging.origins.items() if number in used}

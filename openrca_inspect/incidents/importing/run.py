@@ -13,14 +13,14 @@ from zoneinfo import ZoneInfo
 import duckdb
 import msgspec
 
-from openrca_inspect.incidents.importing import description
+from openrca_inspect.incidents.importing import description, migration
 from openrca_inspect.incidents.importing.fields import ROLES
 from openrca_inspect.incidents.importing.files import find_files, read_file
 from openrca_inspect.incidents.importing.folder import Change
 from openrca_inspect.incidents.importing.formats import prometheus_server
 from openrca_inspect.incidents.importing.formats.prometheus_server import Server
 from openrca_inspect.incidents.importing.intake import Account, Intake, Staging
-from openrca_inspect.incidents.importing.ledger import LEDGER_FILE, Ledger, read_ledger
+from openrca_inspect.incidents.importing.ledger import FORMAT, LEDGER_FILE, Ledger, read_ledger
 from openrca_inspect.incidents.importing.merging import Merger
 from openrca_inspect.incidents.importing.naming import name_rows
 from openrca_inspect.incidents.importing.options import NotTelemetry, Options, Unreadable
@@ -163,6 +163,7 @@ def _merge(
     }
     files: dict[Path, Path | None] = {}
     tables = set()
+    is_outdated = read_ledger(folder).format < FORMAT
     with duckdb.connect(config=settings) as database:
         database.execute("SET enable_progress_bar = false")
         merger = Merger(database, scratch, zone)
@@ -171,13 +172,14 @@ def _merge(
             paths = {day: folder / "telemetry" / day / described["path"] for day in days_in(folder)}
             old = {day: path for day, path in paths.items() if path.exists()}
             is_moved = ledger.timezone not in ("", zone.key)
-            if is_moved or staging.options.replace:
+            rewrite_all = is_moved or (is_outdated and table in migration.NEW_COLUMNS)
+            if rewrite_all or staging.options.replace:
                 files |= dict.fromkeys(old.values())
             old = {} if staging.options.replace else old
             is_read = any(account.read[table] for account in staging.accounts)
             new = (
-                merger.merge(table, old, is_moved, staging.accounts)
-                if is_read or (is_moved and old)
+                merger.merge(table, old, rewrite_all, staging.accounts)
+                if is_read or (rewrite_all and old)
                 else {}
             )
             files |= {folder / "telemetry" / day / described["path"]: at for day, at in new.items()}
@@ -186,7 +188,9 @@ def _merge(
         return Imported(staging.accounts, [], {}, None)
     drafted = description.draft(ledger, tables)
     text = _description(folder, zone, ledger, drafted, reasons)
-    ledger.drafted, ledger.timezone = drafted, zone.key
+    if is_outdated:
+        text = migration.with_new_columns(text)
+    ledger.format, ledger.drafted, ledger.timezone = FORMAT, drafted, zone.key
     for name, content in ((LEDGER_FILE, msgspec.json.encode(ledger)), (SYSTEM_FILE, text.encode())):
         path = folder / name
         if not path.exists() or path.read_bytes() != content:

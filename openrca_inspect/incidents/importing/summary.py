@@ -9,7 +9,7 @@ from openrca_inspect.incidents.importing.intake import Account
 from openrca_inspect.incidents.importing.run import Imported
 from openrca_inspect.plurals_and_lists import counted, listed
 
-_READ = {"metrics": "point", "spans": "span", "logs": "log line"}
+_READ = {"metrics": "point", "spans": "span", "logs": "log line", "events": "event"}
 
 
 def summary(imported: Imported, folder: Path) -> str:

@@ -1,4 +1,4 @@
-"""The three tables that an import writes, as a description has them."""
+"""The tables that an import writes, as a description has them."""
 
 from typing import Any
 
@@ -30,6 +30,10 @@ TABLES: dict[str, dict[str, Any]] = {
             "duration": "duration",
             "duration_unit": "us",
             "status": "status",
+            "code": "code",
+            "peer": "peer",
+            "version": "version",
+            "message": "message",
         },
         "columns": {
             "timestamp": "the span's start",
@@ -40,13 +44,35 @@ TABLES: dict[str, dict[str, Any]] = {
             "operation": "",
             "duration": "microseconds",
             "status": "ok or error",
+            "code": "the status code of HTTP or gRPC",
+            "peer": "what the span calls",
+            "version": "of the component's program",
+            "message": "the error's message and exception",
         },
     },
     "logs": {
         "path": "log/logs.csv",
         "about": "One log entry per row.",
         **_TIME,
-        "entries": {"component": "component", "text": "text"},
-        "columns": {"timestamp": "", "component": "", "level": "", "text": ""},
+        "entries": {"component": "component", "text": "text", "level": "level", "fields": "fields"},
+        "columns": {
+            "timestamp": "",
+            "component": "",
+            "level": "",
+            "text": "may have several lines",
+            "fields": "the entry's other fields, as a JSON object",
+        },
+    },
+    "events": {
+        "path": "event/events.csv",
+        "about": "One deploy, alert or Kubernetes event per row.",
+        **_TIME,
+        "events": {"component": "component", "kind": "kind", "text": "text"},
+        "columns": {
+            "timestamp": "",
+            "component": "",
+            "kind": "deploy, alert or kubernetes",
+            "text": "",
+        },
     },
 }

@@ -18,6 +18,7 @@ from openrca_inspect.incidents.importing.fields import (
 from openrca_inspect.incidents.importing.formats.sheet import Batch, Sheet
 from openrca_inspect.incidents.importing.intake import LATEST
 from openrca_inspect.incidents.importing.labels import fold
+from openrca_inspect.incidents.importing.migration import columns_of_format_1
 from openrca_inspect.incidents.importing.numbers import SECONDS, read_numbers
 from openrca_inspect.incidents.importing.options import NotTelemetry, Unreadable
 from openrca_inspect.incidents.importing.tables import TABLES
@@ -154,7 +155,7 @@ def _unit(sheet: Sheet, at: int, written: NDArray[np.float64], lengths: NDArray[
         return min(SECONDS, key=lambda unit: abs(np.log(seconds / SECONDS[unit])))
     if unit := sheet.intake.options.duration_unit:
         return unit
-    if [*map(fold, sheet.names)] == [*map(fold, TABLES["spans"]["columns"])]:
+    if sheet.names in ([*TABLES["spans"]["columns"]], columns_of_format_1("spans")):
         return "us"
     raise Unreadable(
         f"Its column {sheet.names[at]!r} has no unit. Give it with --duration-unit s, ms, us or ns."
