@@ -108,10 +108,13 @@ def first_of(diagnosis):
 @pytest.mark.parametrize(
     ("fault", "words"),
     [
-        ("fails", "share of spans that fail rises from 0 to"),
-        ("stops halfway", "sent reply after # ms"),
-        ("skips a step", "spans of SQL"),
-        ("logs errors", "ERROR card # was refused"),
+        ("fails", "share of spans that fail rises from 0% to"),
+        (
+            "stops halfway",
+            "a log line stops at 12:10:00, for 4 min, while other work goes on: sent reply",
+        ),
+        ("skips a step", "spans of SQL stop at 12:10:00"),
+        ("logs errors", "from 0 to 20 a minute at 12:10:00, for 4 min: card 700 was refused"),
     ],
 )
 def test_a_fault_of_code_is_found_where_it_starts(shop, fault, words):

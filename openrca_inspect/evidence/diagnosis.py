@@ -24,6 +24,14 @@ class Series:
 
 
 @dataclass(frozen=True)
+class LogLine:
+    """A real entry, unmasked. A stack follows on lines of its own."""
+
+    time: int
+    text: str
+
+
+@dataclass(frozen=True)
 class Finding:
     """A stretch in which one series departs from its usual level."""
 
@@ -33,6 +41,10 @@ class Finding:
     end: int
     usual: float
     during: float
+    line: LogLine | None = None
+    """One of the entries that it counts."""
+    measure: str = ""
+    """What the series' values are, where its name is too long to say so on a plot."""
 
 
 @dataclass(frozen=True)

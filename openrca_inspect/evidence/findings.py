@@ -6,33 +6,115 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from openrca_inspect.evidence.diagnosis import Finding, Series, Suspect
+from openrca_inspect.evidence.diagnosis import Finding, LogLine, Series, Suspect
+from openrca_inspect.evidence.log_text import gist
 from openrca_inspect.evidence.panel import Panel
 from openrca_inspect.evidence.plan import MINUTE, Plan
 from openrca_inspect.evidence.ranking import Candidate, Clue
+from openrca_inspect.evidence.units import Unit, unit_of
 from openrca_inspect.evidence.vocabulary import is_level
 
 _MOST_FINDINGS, _MOST_OF_A_TOPIC = 5, 2
 # A clue this far below the best, in log odds, is not worth a sentence.
 _FAR_WEAKER = 5
+# An error that comes with a clue of these topics says more than the clue.
+_VAGUE = ("lines", "missing lines", "missing spans")
+_TOGETHER = 2 * MINUTE
 _PATTERNS = {
     "steady waits": " Nearly all calls lose about the same time.",
     "erratic waits": " Some calls lose far more time than others.",
 }
+_OUTAGES = {"down": "it is down", "silent": "it goes silent"}
+# The KPIs that the import derives.
+_PLAIN_NAMES = {
+    f"{table}_{kpi}": f"{words} in its {table}s"
+    for table in ("log", "span")
+    for kpi, words in {
+        "requests:rate": "the rate of requests",
+        "requests:error_share": "the share of failed requests",
+        "request_seconds:p50": "the median time of a request",
+        "request_seconds:p99": "the p99 time of a request",
+    }.items()
+}
 
 
 def as_finding(clue: Clue, panels: list[Panel], zone: ZoneInfo) -> Finding:
-    series, during = panels[clue.panel].series(clue.row), clue.usual + clue.height
-    minutes = clue.last - clue.first + 1
-    text = (
-        f"{series.component}: {series.name} {'rises' if clue.rises else 'falls'} from "
-        f"{_number(clue.usual, clue.height)} to {_number(during, clue.height)} at "
-        f"{datetime.fromtimestamp(clue.onset, zone):%H:%M:%S}, for {minutes} min."
-    )
+    """The sentence about a log's lines ends in the gist of a real one."""
+    panel = panels[clue.panel]
+    series, labels = panel.series(clue.row), panel.rows.iloc[clue.row]
+    line: LogLine | None = None
+    if "line_from" in labels:
+        # The first lines of a surge may be too few to count as its first minute.
+        line = labels["line_from"](clue.onset - MINUTE * (clue.usual == 0 or not clue.rises))
+    clock = f"{datetime.fromtimestamp(clue.onset, zone):%H:%M:%S}"
+    length = f"{'at least ' if clue.is_ongoing else ''}{clue.last - clue.first + 1} min"
+    when = f"at {clock}, for {length}"
     if clue.alike:
-        text += f" So it does on {clue.alike} other component{'' if clue.alike == 1 else 's'}."
-    text += _PATTERNS.get(clue.topic, "")
-    return Finding(text, series, int(clue.onset), int(clue.end), clue.usual, during)
+        when += f", as on {clue.alike} other component{'' if clue.alike == 1 else 's'}"
+
+    if "step" in labels:
+        claim, measure = _of_lapse(clue, labels["step"], labels["companion"], when)
+    elif line:
+        measure = f"{'error' if clue.topic == 'error lines' else 'log'} lines a minute"
+        usual, during = _levels(clue, Unit(""))
+        claim = f"{measure.removesuffix(' a minute')} rise from {usual} to {during} a minute {when}"
+    else:
+        claim, measure = _of_series(clue, series.name, when), ""
+    ending = f": {gist(line.text)}" if line else f".{_PATTERNS.get(clue.topic, '')}"
+    text = f"{series.component}: {claim}{ending}"
+    stretch = int(clue.onset), int(clue.end)
+    return Finding(text, series, *stretch, clue.usual, clue.usual + clue.height, line, measure)
+
+
+def chosen_clues(candidate: Candidate, sign: Clue | None, panels: list[Panel]) -> list[Clue]:
+    """The clues worth a sentence: the one that shows the reason, then errors, then the rest."""
+    lead = next((clue for clue in candidate.clues if clue is sign), candidate.lead)
+    errors = [clue for clue in candidate.clues if clue.topic == "error lines"]
+    strong = [clue for clue in candidate.clues if clue.score > candidate.lead.score - _FAR_WEAKER]
+    strong.sort(key=lambda clue: clue.topic != "error lines")
+    first = [lead, *errors[:1]]
+    if lead.topic in _VAGUE and abs(first[-1].onset - lead.onset) <= _TOGETHER:
+        first.reverse()
+    shown: dict[tuple[str, str], Clue] = {}
+    for clue in [*first, *strong]:
+        # A step that stops shows in two series.
+        subject = panels[clue.panel].rows.get("step", {}).get(clue.row, clue.name)
+        if sum(topic == clue.topic for topic, _ in shown) < _MOST_OF_A_TOPIC:
+            shown.setdefault((clue.topic, subject), clue)
+        if len(shown) == _MOST_FINDINGS:
+            break
+    return list(shown.values())
+
+
+def _of_series(clue: Clue, name: str, when: str) -> str:
+    size = max(abs(clue.usual), abs(clue.usual + clue.height))
+    usual, during = _levels(clue, unit_of(name, size))
+    if clue.topic in _OUTAGES and not clue.rises:
+        return f"{_OUTAGES[clue.topic]} {when} ({name}: {usual}, then {during})"
+    subject = _PLAIN_NAMES.get(name, name.removesuffix(" (ms)"))
+    return f"{subject} {'rises' if clue.rises else 'falls'} from {usual} to {during} {when}"
+
+
+def _of_lapse(clue: Clue, step: str, companion: str, when: str) -> tuple[str, str]:
+    """The claim, and what the series measures."""
+    is_line = clue.kind == "log"
+    lost = min(round(-100 * clue.height / clue.usual), 100)
+    if is_line:
+        claim = "a log line stops" if lost == 100 else f"a log line gets {lost}% rarer"
+    else:
+        claim = f"{step} stop" if lost == 100 else f"{step} get {lost}% rarer"
+    if not companion:
+        measure = f"share of its {'log lines' if is_line else 'spans'}"
+    elif companion.startswith("spans"):
+        measure = f"times for each of the {companion}"
+    else:
+        measure = "times for each log line that usually comes with it"
+    return f"{claim} {when}, while other work goes on", measure
+
+
+def _levels(clue: Clue, unit: Unit) -> tuple[str, str]:
+    during = clue.usual + clue.height
+    return unit.written(clue.usual, clue.height), unit.written(during, clue.height)
 
 
 def as_suspect(
@@ -44,13 +126,8 @@ def as_suspect(
     plan: Plan,
 ) -> Suspect:
     """`sign` is the clue that shows the reason. It comes first, and its side effects may lag."""
-    shown: list[Clue] = [next((clue for clue in candidate.clues if clue is sign), candidate.lead)]
-    for clue in candidate.clues:
-        same = [other.name for other in shown if other.topic == clue.topic]
-        is_news = len(same) < _MOST_OF_A_TOPIC and clue.name not in same
-        if is_news and clue.score > candidate.lead.score - _FAR_WEAKER:
-            shown.append(clue)
-    findings = tuple(as_finding(clue, panels, plan.zone) for clue in shown[:_MOST_FINDINGS])
+    shown = chosen_clues(candidate, sign, panels)
+    findings = tuple(as_finding(clue, panels, plan.zone) for clue in shown)
     sentences = [finding.text for finding in findings]
     pods = sorted({clue.component for clue in candidate.strong} - {candidate.component})
     if len(pods) > 1:
@@ -79,10 +156,3 @@ def _foot_of_climb(clue: Clue, series: Series) -> float:
     if on_the_way < 2:
         return np.inf
     return float(times[top - on_the_way - 1] // MINUTE * MINUTE)
-
-
-def _number(value: float, change: float) -> str:
-    """With enough digits to show the change."""
-    digits = 3 + max(0, int(np.log10(max(abs(value / change), 1))) - 1)
-    rounded = round(value, max(0, 4 - int(np.log10(abs(change)))))
-    return f"{rounded:,.0f}" if 1000 <= abs(value) < 1e15 else f"{rounded + 0:.{digits}g}"

@@ -17,6 +17,8 @@ MOST_STEPS = 40
 _CLOSE = 0.3
 # Above the median, since lapses may fill half of what is recorded.
 _USUAL = 0.6
+# A step, its companion, the counts of the two, and the noise of their ratio.
+_Ratio = tuple[str, str, Floats, Floats, float]
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,10 @@ def steps_by_component(rows: pd.DataFrame, counts: Floats) -> dict[str, Steps]:
 def lapses(
     kind: Kind, since: int, steps: dict[str, Steps], others: dict[str, Steps]
 ) -> list[Panel]:
-    """`others` are steps of another kind, which serve only as companions."""
+    """`others` are steps of another kind, which serve only as companions.
+
+    Each series has the name of its `step`, and of the `companion` that it is divided by, if any.
+    """
     found = [
         (component, *series)
         for component, own in steps.items()
@@ -46,24 +51,27 @@ def lapses(
     ]
     if not found:
         return []
-    components, names, taken, chances, noises = zip(*found, strict=True)
+    components, own_steps, companions, taken, chances, noises = zip(*found, strict=True)
+    names = [
+        f"{step} for each of the {companion}" if companion else f"share of {step}"
+        for step, companion in zip(own_steps, companions, strict=True)
+    ]
     topic = "missing lines" if kind == "log" else "missing spans"
     rows = pd.DataFrame({"component": components, "name": names, "topic": topic, "source": ""})
+    rows = rows.assign(step=own_steps, companion=companions)
     values = ratio(np.array(taken), np.array(chances))
     return [Panel(kind, rows, since, values, None, np.array(chances), np.array(noises), -1)]
 
 
-def _shares(steps: Steps) -> Iterator[tuple[str, Floats, Floats, float]]:
+def _shares(steps: Steps) -> Iterator[_Ratio]:
     total = steps.counts.sum(axis=0)
     usual = quantile(ratio(steps.counts, total), _USUAL)
     for name, counts, share in zip(steps.names, steps.counts, usual, strict=True):
         if 0 < share < 1:
-            yield f"share of {name}", counts, total, np.sqrt(share * (1 - share))
+            yield name, "", counts, total, np.sqrt(share * (1 - share))
 
 
-def _beside_companions(
-    steps: Steps, others: Steps | None
-) -> Iterator[tuple[str, Floats, Floats, float]]:
+def _beside_companions(steps: Steps, others: Steps | None) -> Iterator[_Ratio]:
     """Two steps of one path through the code keep their ratio at any load and mix of requests."""
     names = steps.names + (others.names if others else [])
     counts = np.vstack([steps.counts, others.counts]) if others else steps.counts
@@ -80,5 +88,5 @@ def _beside_companions(
     alone = np.where(is_closest, ratio(np.nansum(shortfall.clip(0), axis=2), usual), -1)
     for step, other in enumerate(alone.argmax(axis=1)):
         if is_closest[step, other]:
-            name = f"{names[step]} for each of the {names[other]}"
-            yield name, counts[step], counts[other], _CLOSE * usual[step, other]
+            noise = _CLOSE * usual[step, other]
+            yield names[step], names[other], counts[step], counts[other], noise
