@@ -1,0 +1,1 @@
+"""Outages of real programs on loopback, to measure `openrca diagnose` on."""
