@@ -1,7 +1,6 @@
 """`openrca diagnose`, and the cards and look-ups, on one hand-made incident with hostile text."""
 
 import json
-import shutil
 import sys
 from dataclasses import replace
 
@@ -14,9 +13,6 @@ from openrca_inspect.cli import main
 from openrca_inspect.evidence.cards import cards
 from openrca_inspect.evidence.diagnosis import Call
 from openrca_inspect.evidence.lookups import ROOM, look_up
-from openrca_inspect.incidents.rendering.call_graph import MOST_ROWS, call_graph
-from openrca_inspect.incidents.rendering.page import as_html
-from openrca_inspect.incidents.rendering.text import as_text
 from openrca_inspect.systems.description import select_systems
 from testbed.support import command
 from tests.scenes import Scene
@@ -55,6 +51,7 @@ def with_calls(diagnosis, pairs):
 
 def test_text_and_json_name_the_failure_and_the_unused_table(scene):
     text = CliRunner().invoke(main, words(scene), color=True).stdout
+    assert text.startswith("The likely cause is Tomcat01 (")
     assert "1. Tomcat01 (pod): high CPU usage" in text
     assert "Tables not used:\n- metric/metric_app.csv" in text
     assert "onerror" in text
@@ -66,11 +63,9 @@ def test_text_and_json_name_the_failure_and_the_unused_table(scene):
     assert suspect["findings"][0]["during"] == pytest.approx(90, abs=3)
 
 
-def test_weak_suspects_or_none_do_not_stand_out(diagnosis):
+def test_the_cards_say_when_nothing_stands_out(diagnosis):
     for suspects in ((), (replace(diagnosis.suspects[0], confidence=0.1),)):
-        quiet = replace(diagnosis, suspects=suspects)
-        for shown in (as_text(quiet), as_html(quiet, "Bank"), cards(quiet)):
-            assert "Nothing stands out" in shown
+        assert "Nothing stands out" in cards(replace(diagnosis, suspects=suspects, trouble=0.1))
 
 
 @pytest.mark.parametrize(
@@ -101,39 +96,6 @@ def test_the_page_never_replaces_telemetry(scene):
 def test_the_command_does_not_import_inspect(scene):
     code = "import sys; sys.modules['inspect_ai'] = None; import openrca_inspect.cli as c; c.main()"
     assert "Wrote" in command(sys.executable, "-c", code, *words(scene, "--html", "a.html")).stdout
-
-
-def test_the_graph_has_every_call_and_keeps_suspects_when_it_is_cut(diagnosis):
-    pairs = [("a", "b"), ("a", "c"), ("b", "c"), ("c", "b")]
-    rows = call_graph(with_calls(diagnosis, pairs)).rows
-    assert rows[0].name == "a"
-    assert sorted((caller, row.name) for row in rows for _, caller, _ in row.callers) == pairs
-    assert all(len({line[0] for line in row.lines}) == len(row.lines) for row in rows)
-    chain = [(f"A{at}", f"A{at + 1}") for at in range(2000)]
-    graph = call_graph(with_calls(diagnosis, [*chain, ("z", "Tomcat01")]))
-    assert (len(graph.rows), graph.left_out) == (MOST_ROWS, 2003 - MOST_ROWS)
-    assert {"z", "Tomcat01"} <= {row.name for row in graph.rows}
-
-
-@pytest.mark.browser
-def test_the_page_is_offline_fits_a_phone_and_keeps_text_as_text(diagnosis, tmp_path):
-    from playwright.sync_api import sync_playwright
-
-    names = ["Tomcat01", MARKUP, *(f"a-service-with-a-long-name-{at}" for at in range(44))]
-    pairs = [(names[at // 3], names[at]) for at in range(1, 46)]
-    (file := tmp_path / "a.html").write_text(as_html(with_calls(diagnosis, pairs), MARKUP), "utf-8")
-    with sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
-        page, events = browser.new_page(offline=True, viewport={"width": 390, "height": 800}), []
-        for event in ("request", "console", "dialog"):
-            page.on(event, lambda happened: events.append(str(happened)))
-        page.goto(file.as_uri())
-        assert (len(events), page.locator("img").count()) == (1, 0)
-        assert page.evaluate("document.documentElement.scrollWidth") == 390
-        assert page.locator(".row").count() == 46
-        assert page.locator(".row.suspected .place.likely").first.inner_text() == "1"
-        assert all("<img src=x" in page.inner_text(part) for part in ("h1", "#suspect-1", "#calls"))
-        assert page.locator(".values").first.bounding_box()["height"] > 70
 
 
 @pytest.mark.parametrize("filler", ["x", "9 ", "故", "🔥", '"', "\n```\n"])

@@ -54,26 +54,26 @@ def diagnose(
     DIR holds a system.toml and its telemetry, or is in the benchmark's layout. The suspects are
     failures that began between --start and --end.
     """
-    from dataclasses import replace
-
     from openrca_inspect.evidence.engine import MOST_SUSPECTS
     from openrca_inspect.incidents.diagnose import diagnose_in_full
-    from openrca_inspect.incidents.rendering.text import as_json, as_text
+    from openrca_inspect.incidents.rendering.json_text import as_json
+    from openrca_inspect.incidents.rendering.overview import Overview
+    from openrca_inspect.incidents.rendering.text import as_text
     from openrca_inspect.runtime.errors import OpenRCAError
 
     if not 1 <= top <= MOST_SUSPECTS:
         raise OpenRCAError(f"--top must be from 1 to {MOST_SUSPECTS}, not {top}.")
     whole = diagnose_in_full(folder, start, end, system)
-    diagnosis = replace(whole, suspects=whole.suspects[:top])
+    overview = Overview(whole, top)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Logs can hold characters that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="replace")
-    click.echo(as_json(diagnosis) if form == "json" else as_text(diagnosis))
+    click.echo(as_json(overview) if form == "json" else as_text(overview))
     if html:
         from openrca_inspect.incidents.rendering.page import as_html
         from openrca_inspect.results.output_files import save
 
         files = folder.expanduser().rglob("*")
         inputs = (path for path in files if path.suffix in {".csv", ".toml"} and path.exists())
-        save(html, as_html(diagnosis, system or folder.resolve().name), inputs)
+        save(html, as_html(overview, system or folder.resolve().name), inputs)
         click.echo(f"Wrote {html}", err=True)

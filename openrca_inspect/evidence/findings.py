@@ -45,7 +45,7 @@ def as_finding(clue: Clue, panels: list[Panel], zone: ZoneInfo) -> Finding:
     line: LogLine | None = None
     if "line_from" in labels:
         # The first lines of a surge may be too few to count as its first minute.
-        line = labels["line_from"](clue.onset - MINUTE * (clue.usual == 0 or not clue.rises))
+        line = labels["line_from"](clue.onset - MINUTE * (clue.usual == 0))
     clock = f"{datetime.fromtimestamp(clue.onset, zone):%H:%M:%S}"
     length = f"{'at least ' if clue.is_ongoing else ''}{clue.last - clue.first + 1} min"
     when = f"at {clock}, for {length}"
@@ -103,12 +103,13 @@ def _of_lapse(clue: Clue, step: str, companion: str, when: str) -> tuple[str, st
         claim = "a log line stops" if lost == 100 else f"a log line gets {lost}% rarer"
     else:
         claim = f"{step} stop" if lost == 100 else f"{step} get {lost}% rarer"
+    steps = "lines" if is_line else "spans"
     if not companion:
-        measure = f"share of its {'log lines' if is_line else 'spans'}"
+        measure = f"share of all its {steps}"
     elif companion.startswith("spans"):
-        measure = f"times for each of the {companion}"
+        measure = f"such {steps} for each {companion.replace('spans', 'span', 1)}"
     else:
-        measure = "times for each log line that usually comes with it"
+        measure = "such lines for each line that usually comes with them"
     return f"{claim} {when}, while other work goes on", measure
 
 

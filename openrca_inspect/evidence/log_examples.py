@@ -33,11 +33,16 @@ class Examples:
         rows = lines["row"].to_numpy()
         self._starts = np.searchsorted(rows, np.arange(rows[-1] + 2))
 
-    def line_from(self, row: int, time: float) -> LogLine:
-        """The template's first line from the start of this minute on, or else a late one."""
+    def line_from(self, row: int, time: float, *, backwards: bool = False) -> LogLine:
+        """The template's first line from this minute on, or else a late one.
+
+        `backwards` gives one from the last minute before this that has any, or else the first.
+        """
         first, after = self._starts[row : row + 2]
         times = self._times[first:after]
-        minute = min(time, times[-1]) // MINUTE * MINUTE
-        at = int(first + np.searchsorted(times, minute))
+        earlier = np.searchsorted(times, time // MINUTE * MINUTE)
+        near = times[min(max(earlier - backwards, 0), len(times) - 1)]
+        # Only the first line of a minute is sure to be kept, whatever the batches were.
+        at = int(first + np.searchsorted(times, near // MINUTE * MINUTE))
         parts = ("" if column is None else column[at].as_py() for column in self._columns)
         return LogLine(int(self._times[at]), whole_line(*parts))

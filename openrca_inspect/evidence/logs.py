@@ -45,7 +45,7 @@ _BUSY_COMPONENTS = 3
 
 
 def read_logs(reader: Reader, spans: dict[str, Steps]) -> tuple[list[Panel], list[Template]]:
-    """Each series has a `line_from`, which gives a real line of its template from a time on."""
+    """Each series has a `line_from`, which gives a real line of its template near a time."""
     panels: list[Panel] = []
     templates: list[Template] = []
     for table in reader.tables("entries"):
@@ -201,7 +201,7 @@ def _lapses(rows: pd.DataFrame, since: int, counts: Floats, spans: dict[str, Ste
     line_from = {(row.component, row.name): row.line_from for row in routine.itertuples()}
     for panel in panels:
         steps = zip(panel.rows["component"].tolist(), panel.rows["step"].tolist(), strict=True)
-        panel.rows["line_from"] = [line_from[step] for step in steps]
+        panel.rows["line_from"] = [partial(line_from[step], backwards=True) for step in steps]
     return panels
 
 

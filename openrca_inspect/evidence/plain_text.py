@@ -4,9 +4,13 @@ import json
 from collections.abc import Sequence
 
 
-def one_line(text: str) -> str:
+def printable(text: str) -> str:
     """With spaces for line breaks, escape codes and the marks that reorder text."""
-    return " ".join("".join(char if char.isprintable() else " " for char in text).split())
+    return "".join(char if char.isprintable() else " " for char in text)
+
+
+def one_line(text: str) -> str:
+    return " ".join(printable(text).split())
 
 
 def size(text: str) -> int:

@@ -1,89 +1,62 @@
-"""A diagnosis for a terminal, and for a program."""
+"""A diagnosis for a terminal."""
 
-import json
 import shutil
 import textwrap
-from datetime import datetime
 
-from openrca_inspect.evidence.diagnosis import STANDS_OUT, Diagnosis, Finding
+from openrca_inspect.evidence.diagnosis import UNKNOWN, Suspect
 from openrca_inspect.evidence.plain_text import chance, one_line
+from openrca_inspect.incidents.rendering.overview import Overview
+from openrca_inspect.incidents.rendering.quotes import claim, main_rows
+from openrca_inspect.incidents.rendering.timeline import timeline
 
 _WIDEST = 100
 
 
-def window(diagnosis: Diagnosis) -> str:
-    start, end = diagnosis.start, diagnosis.end
-    clock = "%H:%M:%S" if start.second or end.second else "%H:%M"
-    day = "" if end.date() == start.date() else f"{end:%Y-%m-%d} "
-    return f"{start:%Y-%m-%d} {start:{clock}} to {day}{end:{clock}} ({start.tzinfo})"
+def as_text(overview: Overview) -> str:
+    opening = [overview.verdict, *overview.remarks, f"Window: {overview.window}.", *overview.limits]
+    blocks = [list(map(wrapped, opening)), _timeline(overview)]
+    for place, suspect in enumerate(overview.shown, 1):
+        blocks.append(_suspect(place, suspect, overview))
+    for heading, items in overview.table_notes.items():
+        blocks.append([f"{heading}:", *(wrapped(item, "- ") for item in items)])
+    return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
-def verdict(diagnosis: Diagnosis) -> str:
-    if not (suspects := diagnosis.suspects):
-        return "Nothing stands out: no candidate's telemetry changes in this window."
-    if not diagnosis.stands_out:
-        return "Nothing stands out. These are the likeliest suspects, and all are weak."
-    likely = sum(suspect.confidence >= STANDS_OUT for suspect in suspects)
-    return f"Suspects at {STANDS_OUT:.0%} confidence or more: {likely} of {len(suspects)} shown."
+def _timeline(overview: Overview) -> list[str]:
+    found = timeline(overview)
+    if not found.moments:
+        return []
+    lines = ["Timeline:"]
+    width = max(len(moment.kind) for moment in found.moments)
+    for moment in found.moments:
+        lead = f"  {overview.clock(moment.time)}  {one_line(moment.kind):{width}}  "
+        lines.append(wrapped(": ".join(filter(None, [moment.component, moment.text])), lead))
+    if found.left_out:
+        lines.append(wrapped(found.left_out, "  "))
+    return lines
 
 
-def as_text(diagnosis: Diagnosis) -> str:
-    blocks = [[_wrapped(window(diagnosis)), _wrapped(verdict(diagnosis))]]
-    for place, suspect in enumerate(diagnosis.suspects, 1):
-        level = f" ({suspect.level})" if suspect.level else ""
-        number = f"{place}. "
-        margin = " " * len(number)
-        onset = f"Began {suspect.time:%Y-%m-%d %H:%M:%S}. Confidence {chance(suspect.confidence)}."
-        blocks.append(
-            [
-                _wrapped(f"{suspect.component}{level}: {suspect.reason}", number),
-                _wrapped(onset, margin),
-                *(_wrapped(sentence, f"{margin}- ") for sentence in suspect.evidence),
-            ]
-        )
-    unused = [f"{path}: {why}" for path, why in diagnosis.unused.items()]
-    for heading, items in (("Tables not used:", unused), ("Defects in the data:", diagnosis.notes)):
-        if items:
-            blocks.append([heading, *(_wrapped(item, "- ") for item in items)])
-    return "\n\n".join(map("\n".join, blocks))
+def _suspect(place: int, suspect: Suspect, overview: Overview) -> list[str]:
+    level = f" ({suspect.level})" if suspect.level else ""
+    reason = "reason unknown" if suspect.reason == UNKNOWN else suspect.reason
+    number = f"{place}. "
+    margin = " " * len(number)
+    onset = f"Began {suspect.time:%Y-%m-%d %H:%M:%S}. Confidence {chance(suspect.confidence)}."
+    lines = [wrapped(f"{suspect.component}{level}: {reason}", number), wrapped(onset, margin)]
+    if overview.is_faint(suspect):
+        return [*lines, wrapped(suspect.evidence[0], f"{margin}- ")]
+    for finding in suspect.findings:
+        lines.append(wrapped(claim(finding), f"{margin}- "))
+        if finding.line:
+            # Not wrapped, so that it can be copied and searched for.
+            first, *stack = main_rows(finding.line) or [""]
+            rows = [f"{overview.clock(finding.line.time)} {first}", *stack]
+            lines += [f"{margin}  | {row}" for row in rows]
+    relations = suspect.evidence[len(suspect.findings) :]
+    return lines + [wrapped(sentence, f"{margin}- ") for sentence in relations]
 
 
-def as_json(diagnosis: Diagnosis) -> str:
-    def described(finding: Finding) -> dict[str, object]:
-        return {
-            "component": finding.series.component,
-            "series": finding.series.name,
-            "kind": finding.series.kind,
-            "start": datetime.fromtimestamp(finding.start, diagnosis.start.tzinfo).isoformat(),
-            "end": datetime.fromtimestamp(finding.end, diagnosis.start.tzinfo).isoformat(),
-            "usual": finding.usual,
-            "during": finding.during,
-        }
-
-    suspects = [
-        {
-            "component": suspect.component,
-            "level": suspect.level,
-            "reason": suspect.reason,
-            "time": suspect.time.isoformat(),
-            "confidence": suspect.confidence,
-            "evidence": suspect.evidence,
-            "findings": list(map(described, suspect.findings)),
-        }
-        for suspect in diagnosis.suspects
-    ]
-    whole = {
-        "start": diagnosis.start.isoformat(),
-        "end": diagnosis.end.isoformat(),
-        "stands_out": diagnosis.stands_out,
-        "suspects": suspects,
-        "unused": diagnosis.unused,
-        "notes": diagnosis.notes,
-    }
-    return json.dumps(whole, indent=2)
-
-
-def _wrapped(text: str, lead: str = "") -> str:
+def wrapped(text: str, lead: str = "") -> str:
     """Names stay whole, so that they can be copied and searched for."""
     return textwrap.fill(
         one_line(text),
