@@ -96,7 +96,7 @@ def all_forms(overview):
         (outage(), "The likely cause is db (92%): crash, from 14:12:00, 40 s after its deploy."),
         (
             diagnosis(suspect("db", 0.6, reason=UNKNOWN)),
-            "The likely cause is db (60%): a fault of unknown kind, from 14:12:00.",
+            "The likely cause is db (60%): reason unknown, from 14:12:00.",
         ),
         (
             diagnosis(suspect("db", 0.4), trouble=0.9),
@@ -125,7 +125,7 @@ def test_the_timeline_follows_the_verdict_and_notes_on_tables_come_last():
     assert blocks[1].splitlines() == [
         "Timeline:",
         "  14:11:20  deploy  db: db 2.0.0",
-        "  14:12:00  cause   db: crash",
+        "  14:12:00  cause   db: crash (92%)",
         "  14:13:00  victim  cart: affected by db",
         "  14:15:00  alert   web: HighErrorRate",
     ]

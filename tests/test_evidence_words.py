@@ -91,6 +91,8 @@ def test_a_number_has_the_unit_that_its_name_states_and_no_other(name, value, wr
             "500 from db not JSON",
         ),
         ("", "", "ERROR", "ERROR"),
+        ("cut", '{"name": "\\ud83d"}', "ERROR cut name=?", "cut name=?"),
+        ("cut", '{"name": "a', 'ERROR cut {"name": "a', 'cut {"name": "a'),
     ],
 )
 def test_a_line_is_whole_and_its_gist_names_the_exception(text, fields, whole, short):

@@ -68,7 +68,7 @@ def as_finding(clue: Clue, panels: list[Panel], zone: ZoneInfo) -> Finding:
 
 def chosen_clues(candidate: Candidate, sign: Clue | None, panels: list[Panel]) -> list[Clue]:
     """The clues worth a sentence: the one that shows the reason, then errors, then the rest."""
-    lead = next((clue for clue in candidate.clues if clue is sign), candidate.lead)
+    lead: Clue = next((clue for clue in candidate.clues if clue is sign), candidate.lead)
     errors = [clue for clue in candidate.clues if clue.topic == "error lines"]
     strong = [clue for clue in candidate.clues if clue.score > candidate.lead.score - _FAR_WEAKER]
     strong.sort(key=lambda clue: clue.topic != "error lines")

@@ -39,9 +39,11 @@ def whole_line(level: str, text: str, fields: str) -> str:
     words = [first, *(f"{name}={_as_value(others[name])}" for name in names)]
     if level and not re.search(rf"\b{re.escape(level)}", first[:100], re.IGNORECASE):
         words.insert(0, level)
-    if fields and not fields.startswith("{"):
+    if not others and fields != "{}":
         words.append(fields)
     line = "\n".join([" ".join(filter(None, words)), *stack])
+    # JSON can hold half of a character, which no table can.
+    line = line.encode(errors="replace").decode()
     if len(line) <= _LONGEST:
         return line
     # Python names the exception last.

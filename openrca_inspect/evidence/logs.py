@@ -34,7 +34,7 @@ _FIELD = (
     rf'|"{_IN_QUOTES}": ?(?:"{_IN_QUOTES}"|[^,]*))}}?'
 )
 _GRAVE_LEVEL = r"(?i:err|error|fatal|panic|crit|critical|severe|emerg|alert)"
-_MILD_LEVEL = r"(?i:trace|debug|info|notice|warn|warning)"
+_MILD_LEVEL = r"(?i:trace|debug|verbose|info|information|notice|warn|warning)"
 _ERROR = rf"^{_GRAVE_LEVEL}\b|(?i:\b(?:error|fatal|panic|critical|severe)\b)|Exception|[a-z]Error"
 # So few that their bytes stay in the processor's cache.
 _LINES_AT_ONCE = 1024
@@ -198,7 +198,8 @@ def _lapses(rows: pd.DataFrame, since: int, counts: Floats, spans: dict[str, Ste
     # A minute in which nobody writes a line is no lapse of any one component.
     written = np.where(counts.any(axis=0), counts, np.nan)
     panels = lapses("log", since, steps_by_component(routine, written), spans)
-    line_from = {(row.component, row.name): row.line_from for row in routine.itertuples()}
+    keys = zip(routine["component"].tolist(), routine["name"].tolist(), strict=True)
+    line_from = dict(zip(keys, routine["line_from"].tolist(), strict=True))
     for panel in panels:
         steps = zip(panel.rows["component"].tolist(), panel.rows["step"].tolist(), strict=True)
         panel.rows["line_from"] = [partial(line_from[step], backwards=True) for step in steps]

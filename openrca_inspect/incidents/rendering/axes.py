@@ -7,7 +7,7 @@ from datetime import datetime, tzinfo
 from openrca_inspect.evidence.plan import MINUTE
 
 _TICK_MINUTES = (1, 2, 5, 10, 15, 30, 60, 120, 180, 360)
-_MOST_CLOCKS = 6
+_MOST_CLOCKS = 7
 _MOST_STEPS = 3
 
 

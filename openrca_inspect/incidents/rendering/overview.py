@@ -47,10 +47,9 @@ class Overview:
         diagnosis = self.diagnosis
         if diagnosis.stands_out:
             first = self.blamed[0]
-            reason = "a fault of unknown kind" if first.reason == UNKNOWN else first.reason
             return (
-                f"The likely cause is {first.component} ({chance(first.confidence)}): {reason}, "
-                f"from {self.clock(first.time)}{_beside_deploy(first)}."
+                f"The likely cause is {first.component} ({chance(first.confidence)}): "
+                f"{reason_of(first)}, from {self.clock(first.time)}{_beside_deploy(first)}."
             )
         if self.blamed:
             first = self.blamed[0]
@@ -75,7 +74,7 @@ class Overview:
         if others:
             remarks.append(f"Also likely: {self._named(others)}.")
         if not self.blamed:
-            weak = "The suspects below are weak, and ordinary noise looks the same."
+            weak = "These are the likeliest suspects, and all are weak."
             remarks.append(weak if self.shown else "No component's telemetry changes.")
         return remarks
 
@@ -110,6 +109,11 @@ class Overview:
                 return cause
         return None
 
+    def what_happened(self, suspect: Suspect) -> str:
+        """A victim's own reason would read as a second fault."""
+        cause = self.cause_of(suspect)
+        return f"affected by {cause.component}" if cause else reason_of(suspect)
+
     def is_faint(self, suspect: Suspect) -> bool:
         is_first = suspect is self.diagnosis.suspects[0]
         return suspect.confidence < _FAINT and not is_first and not self.cause_of(suspect)
@@ -135,6 +139,10 @@ class Overview:
         return listed(
             f"{suspect.component} from {self.clock(suspect.time)}" for suspect in suspects
         )
+
+
+def reason_of(suspect: Suspect) -> str:
+    return "reason unknown" if suspect.reason == UNKNOWN else suspect.reason
 
 
 def end_of(suspect: Suspect) -> float:

@@ -6,7 +6,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from openrca_inspect.evidence.diagnosis import STANDS_OUT, UNKNOWN
+from openrca_inspect.evidence.diagnosis import STANDS_OUT
 from openrca_inspect.evidence.log_text import EXCEPTION
 from openrca_inspect.evidence.plain_text import chance, printable
 from openrca_inspect.evidence.units import unit_of
@@ -40,7 +40,6 @@ def as_html(overview: Overview, title: str) -> str:
         axis=_axis_of(moments, overview),
         graph=call_graph(overview),
         stands_out=STANDS_OUT,
-        unknown=UNKNOWN,
         slow_factor=SLOW_FACTOR,
         slow_ms=SLOW_MS,
     )

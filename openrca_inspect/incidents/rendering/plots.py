@@ -67,7 +67,7 @@ def plot(finding: Finding, suspect: Suspect) -> Plot:
     farthest = max((value for _, value in points), key=lambda at: abs(y(at) - 50), default=0)
     deploys = [event.time for event in suspect.events if event.kind == "deploy"]
     return Plot(
-        title=title,
+        title=title.removesuffix(" (ms)"),
         line=line,
         dots=dots,
         change=axis.band(finding.start, max(finding.end, finding.start) + step / 2),

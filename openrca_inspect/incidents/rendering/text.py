@@ -3,7 +3,7 @@
 import shutil
 import textwrap
 
-from openrca_inspect.evidence.diagnosis import UNKNOWN, Suspect
+from openrca_inspect.evidence.diagnosis import Suspect
 from openrca_inspect.evidence.plain_text import chance, one_line
 from openrca_inspect.incidents.rendering.overview import Overview
 from openrca_inspect.incidents.rendering.quotes import claim, main_rows
@@ -38,7 +38,7 @@ def _timeline(overview: Overview) -> list[str]:
 
 def _suspect(place: int, suspect: Suspect, overview: Overview) -> list[str]:
     level = f" ({suspect.level})" if suspect.level else ""
-    reason = "reason unknown" if suspect.reason == UNKNOWN else suspect.reason
+    reason = overview.what_happened(suspect)
     number = f"{place}. "
     margin = " " * len(number)
     onset = f"Began {suspect.time:%Y-%m-%d %H:%M:%S}. Confidence {chance(suspect.confidence)}."

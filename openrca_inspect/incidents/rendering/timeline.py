@@ -3,9 +3,9 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from openrca_inspect.evidence.diagnosis import UNKNOWN, Event, Suspect
-from openrca_inspect.evidence.plain_text import clipped
-from openrca_inspect.incidents.rendering.overview import Overview, end_of
+from openrca_inspect.evidence.diagnosis import Event, Suspect
+from openrca_inspect.evidence.plain_text import chance, clipped
+from openrca_inspect.incidents.rendering.overview import Overview, end_of, reason_of
 from openrca_inspect.plurals_and_lists import counted
 
 MOST_EVENTS = 15
@@ -52,7 +52,7 @@ def _onsets(overview: Overview) -> list[Moment]:
     for suspect in overview.diagnosis.suspects:
         cause = overview.cause_of(suspect)
         if cause:
-            text = f"affected by {cause.component}"
+            text = overview.what_happened(suspect)
             moment = Moment(
                 suspect.time.timestamp(), end_of(suspect), "victim", suspect.component, text
             )
@@ -66,7 +66,7 @@ def _onsets(overview: Overview) -> list[Moment]:
 
 
 def _onset(suspect: Suspect, kind: str) -> Moment:
-    text = "a fault of unknown kind" if suspect.reason == UNKNOWN else suspect.reason
+    text = f"{reason_of(suspect)} ({chance(suspect.confidence)})"
     return Moment(suspect.time.timestamp(), end_of(suspect), kind, suspect.component, text)
 
 
