@@ -47,7 +47,7 @@ def test_it_reads_cards_looks_closer_and_is_its_own_set_up(generated):
     assert question.text.startswith(cases_of(generated, "bank")[0].question.instruction)
     assert "\n1. " in question.text
     *found, unknown, missing, python = results(sample)
-    assert all(text.startswith("Taking 'tomcat 1' to mean Tomcat01.") for text in found)
+    assert all(text.startswith("Taking that name to mean Tomcat01.") for text in found)
     assert "-> Tomcat01: " in found[1]
     assert unknown.startswith("No component fits")
     assert "'component' is a required property" in missing

@@ -1,5 +1,8 @@
 """An agent that writes no code: it weighs the evidence engine's cards, and can look closer."""
 
+from collections.abc import Awaitable, Callable
+from functools import partial
+
 from inspect_ai.agent import AgentState
 from inspect_ai.model import ChatMessageSystem
 from inspect_ai.solver import Generate, Solver, TaskState, solver
@@ -16,6 +19,9 @@ from openrca_inspect.evidence.lookups import LookUp, look_up
 from openrca_inspect.sample_store import OpenRCA
 
 _LONGEST_ARGUMENT = 300
+
+Finder = Callable[[str, str, str], Awaitable[LookUp]]
+"""Runs `look_up` with a topic, a component and a detail, wherever the telemetry is."""
 
 
 @solver
@@ -37,7 +43,7 @@ def investigator() -> Solver:
                 read_prompt("investigator/cards"), {"cards": await ask_engine(state, cards)}
             )
             question = question.model_copy(update={"content": f"{question.text}\n\n{shown}"})
-            state.tools = _tools(state)
+            state.tools = look_up_tools(partial(_look_up_in_sandbox, state))
         conversation = AgentState(messages=[prompt, *earlier, question])
         try:
             conversation = await run_tool_loop(conversation, state.tools, warned)
@@ -58,11 +64,14 @@ def _system_prompt(sample: OpenRCA) -> str:
     return fill(sample.own_prompt or read_prompt("investigator/system"), parts)
 
 
-def _tools(state: TaskState) -> list[Tool]:
+async def _look_up_in_sandbox(state: TaskState, topic: str, component: str, detail: str) -> LookUp:
+    answer = await ask_engine(state, look_up, topic=topic, component=component, detail=detail)
+    return LookUp(*answer)
+
+
+def look_up_tools(find: Finder) -> list[Tool]:
     async def ask(topic: str, component: str, detail: str | None = None) -> str:
-        component, detail = component[:_LONGEST_ARGUMENT], (detail or "")[:_LONGEST_ARGUMENT]
-        answer = await ask_engine(state, look_up, topic=topic, component=component, detail=detail)
-        found = LookUp(*answer)
+        found = await find(topic, component[:_LONGEST_ARGUMENT], (detail or "")[:_LONGEST_ARGUMENT])
         log_status(CallStatus("unknown_name" if found.is_unclear else "ok"))
         return found.text
 
@@ -101,6 +110,6 @@ def _tools(state: TaskState) -> list[Tool]:
         """
         return await ask("peers", component, kpi)
 
-    # One kernel answers them all, a call at a time.
+    # In a sandbox, one kernel answers them all, a call at a time.
     functions = (show_series, show_calls, show_logs, compare_peers)
     return [ToolDef(function, parallel=False).as_tool() for function in functions]

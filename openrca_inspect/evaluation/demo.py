@@ -4,9 +4,9 @@ from pathlib import Path
 
 from inspect_ai import eval as run_eval
 from inspect_ai.log import EvalLog
-from rich.text import Text
 
 from openrca_inspect.agents.detector import detector
+from openrca_inspect.evaluation.inspect_errors import message_of
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.synth import synthesize
 
@@ -36,13 +36,8 @@ def run_demo(folder: Path, model: str | None, sandbox: str | None, seed: int) ->
     except OpenRCAError:
         raise
     except Exception as error:
-        # Inspect's errors for a missing key, provider or Docker have no public class.
-        raise OpenRCAError(_without_markup(getattr(error, "message", error))) from None
+        raise OpenRCAError(message_of(error)) from None
     if log.results is None or log.status != "success":
         cause = log.error.message if log.error else "it was interrupted"
         raise OpenRCAError(f"The run did not finish: {cause}\nIts log is {log.location}")
     return log
-
-
-def _without_markup(message: object) -> str:
-    return Text.from_markup(str(message)).plain.removeprefix("ERROR: ")

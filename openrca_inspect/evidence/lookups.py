@@ -23,20 +23,17 @@ class _NoSeries(Exception):
 
 class LookUp(NamedTuple):
     text: str
+    """Unless it is unclear, it repeats none of the model's words, so it can be cited."""
     is_unclear: bool
     """Whether no single name fitted, so that the text only says what to ask instead."""
 
 
 def look_up(diagnosis: Diagnosis, topic: str, component: str, detail: str = "") -> LookUp:
     """`detail` is a series' name or, for logs, a word that the lines must hold."""
-    telemetry = diagnosis.telemetry
-    known = dict.fromkeys([*telemetry.levels, *telemetry.components])
     lines: list[str] = []
     try:
-        # A card gives the level after the name.
-        asked = component if component in known else component.partition(" (")[0]
-        name = meant(asked, known, "component")
-        lines += [f"Taking {component!r} to mean {name}."] if name != component else []
+        name = component_meant(diagnosis, component)
+        lines += [f"Taking that name to mean {name}."] if name != component else []
         subject = _Subject(diagnosis, name)
         views: dict[str, Callable[[str], Iterator[str]]] = {
             "series": subject.series,
@@ -50,6 +47,17 @@ def look_up(diagnosis: Diagnosis, topic: str, component: str, detail: str = "") 
     except Unclear as reply:
         return LookUp(fitted([*lines, str(reply)], ROOM), is_unclear=True)
     return LookUp(fitted(lines, ROOM), is_unclear=False)
+
+
+def all_components(diagnosis: Diagnosis) -> list[str]:
+    """The candidates, and then the others that the telemetry names."""
+    return list(dict.fromkeys([*diagnosis.telemetry.levels, *diagnosis.telemetry.components]))
+
+
+def component_meant(diagnosis: Diagnosis, given: str) -> str:
+    known = all_components(diagnosis)
+    # A card gives the level after the name.
+    return meant(given if given in known else given.partition(" (")[0], known, "component")
 
 
 def between(series: Series, start: float, end: float) -> list[tuple[int, float]]:
@@ -126,7 +134,7 @@ class _Subject:
             return
         chosen = [one for one in own if word.casefold() in f"{one.text} {one.example}".casefold()]
         if not chosen:
-            yield f"No template holds {word!r}, so all are shown."
+            yield "No template holds that text, so all are shown."
         yield "Templates, in which # is a number or an id. Errors first, then the most changed."
         for template in sorted(chosen or own, key=self._news, reverse=True):
             line = f"{template.component}{' ERROR' if template.is_error else ''}: "

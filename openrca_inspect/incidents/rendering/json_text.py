@@ -5,17 +5,18 @@ from dataclasses import asdict
 from datetime import datetime, tzinfo
 
 from openrca_inspect.evidence.diagnosis import Event, Finding, LogLine, Suspect
+from openrca_inspect.evidence.opinion import Opinion
 from openrca_inspect.incidents.rendering.overview import Overview
 
 
-def as_json(overview: Overview) -> str:
+def as_json(overview: Overview, opinion: Opinion | None = None) -> str:
     diagnosis = overview.diagnosis
     zone = diagnosis.start.tzinfo
     covered = None
     if diagnosis.covered:
         first, last = diagnosis.covered
         covered = {"start": first.isoformat(), "end": last.isoformat()}
-    whole = {
+    whole: dict[str, object] = {
         "verdict": overview.verdict,
         "start": diagnosis.start.isoformat(),
         "end": diagnosis.end.isoformat(),
@@ -29,6 +30,8 @@ def as_json(overview: Overview) -> str:
         "unused": diagnosis.unused,
         "notes": diagnosis.notes,
     }
+    if opinion:
+        whole["model"] = asdict(opinion)
     return json.dumps(whole, indent=2)
 
 

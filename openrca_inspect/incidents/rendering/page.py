@@ -8,10 +8,12 @@ from markupsafe import Markup
 
 from openrca_inspect.evidence.diagnosis import STANDS_OUT
 from openrca_inspect.evidence.log_text import EXCEPTION
+from openrca_inspect.evidence.opinion import Opinion
 from openrca_inspect.evidence.plain_text import chance, printable
 from openrca_inspect.evidence.units import unit_of
 from openrca_inspect.incidents.rendering.axes import TimeAxis
 from openrca_inspect.incidents.rendering.call_graph import SLOW_FACTOR, SLOW_MS, call_graph
+from openrca_inspect.incidents.rendering.opinion import opinion_section
 from openrca_inspect.incidents.rendering.overview import Overview
 from openrca_inspect.incidents.rendering.plots import plot
 from openrca_inspect.incidents.rendering.quotes import all_rows, claim, main_rows
@@ -19,7 +21,7 @@ from openrca_inspect.incidents.rendering.timeline import Timeline, timeline
 from openrca_inspect.plurals_and_lists import counted
 
 
-def as_html(overview: Overview, title: str) -> str:
+def as_html(overview: Overview, title: str, opinion: Opinion | None = None) -> str:
     templates = Environment(
         loader=FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -33,7 +35,7 @@ def as_html(overview: Overview, title: str) -> str:
     moments = timeline(overview)
     return templates.get_template("page.html").render(
         title=title,
-        opinion=None,
+        opinion=opinion and opinion_section(opinion),
         overview=overview,
         diagnosis=overview.diagnosis,
         timeline=moments,
