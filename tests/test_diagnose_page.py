@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from openrca_inspect.evidence.cards import cards
 from openrca_inspect.evidence.diagnosis import (
     UNKNOWN,
     Call,
@@ -146,6 +147,15 @@ def test_a_partly_covered_window_and_hidden_suspects_are_named():
     assert whole["covered"]["start"] == "2026-03-02T14:10:00+00:00"
     assert "hides" not in as_text(Overview(found, top=3))
     assert "covers only" not in as_text(Overview(outage()))
+
+
+def test_a_model_is_told_of_the_deploy_the_coverage_and_an_unclear_cause():
+    assert "\n- Event at 14:11:20 (deploy): db 2.0.0\n" in cards(outage())
+    unclear = diagnosis(suspect("db", 0.4), trouble=0.9, covered=(START, START))
+    assert cards(unclear).splitlines()[-2:] == [
+        "Something broke, but no single suspect is likely.",
+        "The data covers only 14:00:00 to 14:00:00.",
+    ]
 
 
 def test_a_storm_of_events_does_not_bury_the_deploy():
