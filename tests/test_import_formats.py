@@ -42,11 +42,12 @@ def test_prometheus_counters_histograms_and_gaps():
         "cart thread_count": {0: 50, 10: 48, 20: 51, 30: 49, 40: 47},
         "cart wait:rate": {10: 0.4, 20: 0, 30: 0.2},
         "cart wait:mean": {10: 0.5, 30: 2.5},
+        "cart wait_bucket:rate{le=1}": {10: 0.1, 20: 0, 30: 0},
         "cart size:rate": {10: 0.5},
         "cart size:mean": {10: 8},
         "cart errors": {0: 1, 10: 2},
     }
-    for words in ("infinite or stale: 3", "no rate: 3", "a mean: 4", "--kpi", "thread_count. --co"):
+    for words in ("infinite or stale: 3", "no rate: 4", "--kpi", "thread_count. --co"):
         assert words in said
     imported("range.json", nameless, "--replace", "--gauge=hits.*", "--kpi=5xx")
     assert {"cart hits_total{code=200}", "cart 5xx"} < {*metrics()}
@@ -235,7 +236,6 @@ def test_logs_in_every_format():
         "cannot be read: 2, such as 'Starting up'",
         "no time that can be read: 1",
         "out: pid",
-        "without their attributes and labels",
     ):
         assert words in said
     assert "duplicates: 2" in imported(*files, "--timezone=Europe/Paris")
@@ -472,11 +472,13 @@ def test_an_instant_query_and_one_that_matched_nothing():
 
 
 def test_values_that_share_a_time_are_never_passed_over_in_silence():
-    lines = (f"{T + 10 * (n // 2)},a,{n},{n + 1}" for n in range(4))
-    said = imported(saved("a.csv", "time,host,cpu,sent_total", *lines))
+    lines = [f"{T + 10 * (n // 2)},a,{n},{n + 1}" for n in range(4)]
+    file = saved("a.csv", "time,host,cpu,sent_total", *lines)
+    assert "2 of its values differ from those that the same file has" in imported(file, code=1)
+    said = imported(file, "--keep-first")
     assert len(rows("metrics", "value")) == 5
     assert "several values of one KPI, such as cpu" in said
-    assert "their series has another value: 2" in said
+    assert "as --keep-first asks: 2" in said
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.import_support import T, described, imported, matrix, metrics, otlp, rows, saved, span
+from tests.import_support import T, described, imported, matrix, metrics, rows, saved
 
 
 def scraped(name, times):
@@ -23,11 +23,14 @@ def test_exports_on_different_grids_give_the_true_rate(second, order):
     rates = metrics()["a hits_total:rate"]
     assert {*rates.values()} == {10}
     assert (second in rates) == (second >= 600)
-    assert "scrape interval" not in said
+    assert "repeats scrapes" not in said
 
 
-def test_a_step_below_the_scrape_interval_is_pointed_out():
-    assert "shorter than the scrape interval" in imported(scraped("a", range(0, 600, 15)))
+@pytest.mark.parametrize("step", [5, 15, 20, 24])
+def test_a_step_below_the_scrape_interval_gives_the_true_rate(step):
+    assert "scrapes that are 30 s apart" in imported(scraped("a", range(0, 900, step)))
+    rates = metrics()["a hits_total:rate"]
+    assert [*rates.values()] == [10] * 29
 
 
 def test_the_kernels_counters_need_no_ending():
@@ -129,13 +132,6 @@ def test_tables_as_pandas_writes_them():
     imported(saved("c.csv", "ts,host,metric,value,event", f"{T},a,misses,7,cache"))
     assert metrics() == {"a age": {0: 86460, 1: 86461, 2: 86462}, "a misses{event=cache}": {0: 7}}
     assert "--split _" in imported(saved("d.csv", ",cpu,cpu", ",cart,pay", f"{T},1,2"), code=1)
-
-
-def test_what_only_one_import_could_join_is_pointed_out():
-    total = {"__name__": "wait_sum", "service": "pay", "pod": "pay-0"}
-    assert "no mean of wait_sum" in imported(saved("a", matrix((total, [1, 2]))))
-    traces = saved("b", otlp("Spans", [span("1")], service_name="pay"))
-    assert "Earlier rows of pay are named by pod" in imported(traces)
 
 
 def test_the_output_of_docker_compose_names_its_flag():

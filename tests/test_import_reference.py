@@ -86,6 +86,10 @@ def test_the_protocols_own_examples(exports):
         "my.gauge": 10,
         "my.histogram:count": 2,
         "my.histogram:mean": 1,
+        **{f"my.histogram:p{share}": 1 for share in (50, 90, 99)},
+        "my.exponential.histogram:p50": 5,
+        "my.exponential.histogram:p90": pytest.approx(7.4),
+        "my.exponential.histogram:p99": pytest.approx(7.94),
         "my.exponential.histogram:count": 3,
         "my.exponential.histogram:mean": 10 / 3,
     }

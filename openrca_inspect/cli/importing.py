@@ -25,6 +25,12 @@ from openrca_inspect.runtime.errors import OpenRCAError
     metavar="NAME",
     help="Names the component of a file that does not name it. It may be {folder} or {file}.",
 )
+@click.option(
+    "--cluster", metavar="NAME", help="That of all the rows. It may be {folder} or {file}."
+)
+@click.option(
+    "--namespace", metavar="NAME", help="That of all the rows. It may be {folder} or {file}."
+)
 @click.option("--split", metavar="TEXT", help="What parts component from KPI in a heading.")
 @click.option(
     "--component",
@@ -43,6 +49,7 @@ from openrca_inspect.runtime.errors import OpenRCAError
 @click.option("--decimal", type=click.Choice([".", ","]), help="The mark in numbers like 1,234.")
 @click.option("--counter", "counters", multiple=True, metavar="REGEX", help="Make these rates.")
 @click.option("--gauge", "gauges", multiple=True, metavar="REGEX", help="Leave these as they are.")
+@click.option("--keep-first", is_flag=True, help="Of two values for one series and time.")
 @click.option("--replace", is_flag=True, help="Discard the rows that were imported before.")
 @click.option(
     "--prometheus",

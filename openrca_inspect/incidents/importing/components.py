@@ -1,11 +1,12 @@
-"""One name for each component across metrics, traces and logs, and its service and node."""
+"""One name for each component across all signals, and its service and node."""
 
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from openrca_inspect.incidents.importing.labels import Origin, clean, service_of_pod
-from openrca_inspect.incidents.importing.ledger import Ledger
+from openrca_inspect.incidents.importing.ledger import Inherited, Ledger
+from openrca_inspect.incidents.importing.scopes import Place, Scopes
 
 _ADDRESS = re.compile(r"[\d.]+|\[.*|localhost|host\.docker\.internal|.*/.*|[0-9a-f-]{36}")
 # After the name of a known service, less than Kubernetes' own suffixes is enough.
@@ -16,65 +17,79 @@ _HOST_AND_PORT = re.compile(r"[\w.-]+:\d{2,5}")
 class Components:
     """A service's rows are named by their pods if all of them say which, and else by the service.
 
-    A name that the folder has keeps its meaning. The ledger is brought up to date.
+    The order of the origins makes no difference. Those that are not `measured` have only events,
+    and follow the others. `label` is --component.
     """
 
-    def __init__(self, origins: Collection[Origin], ledger: Ledger) -> None:
-        self._ledger, self._earlier = ledger, {*ledger.levels}
+    def __init__(
+        self,
+        origins: Iterable[Origin],
+        measured: Collection[Origin],
+        inherited: Inherited,
+        label: str | None,
+    ) -> None:
+        origins = sorted(origins)
+        self._inherited, self._earlier, self._label = inherited, {*inherited.levels}, label
         named = (name for at in origins for name in (at.chosen, at.service, at.pod))
-        self._services = {*self._earlier, *ledger.service_of.values(), *named} - {""}
+        self._services = {*self._earlier, *inherited.service_of.values(), *named} - {""}
         self._services |= {service_of_pod(name) for name in self._services} - {""}
         others = {name for at in origins for name in (at.node, at.job, at.other)} - {""}
         # Zipkin writes every name in lower case.
         spellings = [*sorted(self._services | others, reverse=True), *self._earlier]
         self._spelling = {name.casefold(): name for name in spellings}
+        self._service_of_pod = dict(inherited.service_of)
         for at in origins:
             if at.pod and at.service:
-                ledger.service_of.setdefault(at.pod, self._spelt(at.service))
-        self._learn_addresses(origins)
+                self._service_of_pod.setdefault(at.pod, self._spelt(at.service))
+        self._node_at_address = _nodes_by_address(origins) | inherited.node_at
 
         self.kpis: dict[Origin, str] = {}
         """For an origin with a legend: what is left of that without the component."""
-        places = {at: self._place(self._without_legend(at)) for at in origins}
-        replicas = defaultdict(set)
-        for at, (service, replica, _) in places.items():
-            if not at.is_of_all_pods:
-                replicas[service].add(replica)
-        by_pod = {ledger.service_of.get(name) for name in self._earlier}
         self.names: dict[Origin, str] = {}
-        for at, (service, replica, level) in places.items():
-            # An address says less than the service's name, unless there are several.
-            is_worth_it = level == "pod" or len(replicas[service]) > 1
-            is_whole = not replica or "" in replicas[service] or not is_worth_it
-            is_whole |= service in self._earlier and service not in by_pod
-            is_whole |= ledger.component == "service"
-            name = service if is_whole and replica not in self._earlier else replica
-            self.names[at] = name
-            is_replica = name == replica
-            ledger.levels.setdefault(
-                name, "pod" if is_replica else level if not replica else "service"
-            )
-            if is_replica:
-                ledger.service_of.setdefault(name, service)
-            if at.node and at.node != name:
-                ledger.nodes_of[name] = sorted({*ledger.nodes_of.get(name, ()), at.node})
-        own = {name for at, name in self.names.items() if not at.is_of_all_pods}
-        self.named_twice = (own & by_pod) - self._earlier
-        """Services that now have rows under their own name, and had them under their pods'."""
+        self.levels = dict(inherited.levels)
+        self.service_of = dict(inherited.service_of)
+        self.nodes_of = dict(inherited.nodes_of)
+        bare = {at: Place(*self._place(self._without_legend(at))) for at in origins}
+        scopes = Scopes(bare)
+        places = {at: scopes.place(at, place) for at, place in bare.items()}
+        deciding = {at for at in origins if at in measured and not at.is_of_all_pods}
+        self._replicas: dict[str, set[str]] = defaultdict(set)
+        for at in deciding:
+            self._replicas[places[at].name].add(places[at].replica)
+        self._with_pods = {places[at].name for at in deciding if places[at].level == "pod"}
+        self._earlier_by_pod = {inherited.service_of.get(name) for name in self._earlier}
+        for at in sorted(origins, key=lambda at: at not in deciding):
+            self._name(at, places[at], scopes.node(at))
+        self.unplaced = scopes.unplaced
+        own = {self.names[at] for at in deciding}
+        qualified = {bare[at].replica or bare[at].name for at in origins if bare[at] != places[at]}
+        self.named_twice = (own & self._earlier_by_pod) - self._earlier | qualified & self._earlier
+        """Those whose inherited rows have another name than their new ones."""
 
-    def _learn_addresses(self, origins: Collection[Origin]) -> None:
-        """node_exporter's series give only an address, and a few others say whose it is."""
-        nodes = defaultdict(set)
-        for at in origins:
-            if at.instance and at.node:
-                nodes[at.instance].add(at.node)
-                nodes[_host(at.instance)].add(at.node)
-        for address, (node, *others) in nodes.items():
-            if not others:
-                self._ledger.node_at.setdefault(address, node)
+    def _name(self, at: Origin, place: Place, node: str) -> None:
+        service, replica, level = place
+        is_replica = bool(replica) and (replica in self._earlier or not self._is_whole(place))
+        self.names[at] = name = replica if is_replica else service
+        self.levels.setdefault(name, "pod" if is_replica else "service" if replica else level)
+        if is_replica or (level == "pod" and replica):
+            self.service_of.setdefault(replica, service)
+        elif level == "pod" and (tie := self._service_of(name.rpartition("/")[2])):
+            self.service_of.setdefault(name, "".join(name.rpartition("/")[:2]) + tie)
+        if at.node and node != name:
+            self.nodes_of[name] = sorted({*self.nodes_of.get(name, ()), node})
+
+    def _is_whole(self, place: Place) -> bool:
+        replicas = self._replicas[place.name]
+        was_whole = place.name in self._earlier and place.name not in self._earlier_by_pod
+        if was_whole or self._label == "service" or "" in replicas:
+            return True
+        if place.level == "pod":
+            return bool(replicas) and place.name not in self._with_pods
+        # An address says less than the service's name, unless there are several.
+        return len(replicas) < 2 or place.replica not in replicas
 
     def _node_at(self, instance: str) -> str:
-        addresses, known = (instance, _host(instance)), self._ledger.node_at
+        addresses, known = (instance, _host(instance)), self._node_at_address
         earlier = (name for name in addresses if name in self._earlier)
         return next(earlier, "") or known.get(instance) or known.get(_host(instance), "")
 
@@ -83,15 +98,10 @@ class Components:
 
     def _place(self, at: Origin) -> tuple[str, str, str]:
         """Its name; that of its replica, if it has one that can be tied to the name; its level."""
-        if at.chosen and self._ledger.component not in (None, "service"):
+        if at.chosen and self._label not in (None, "service"):
             name = self._spelt(at.chosen)
-            if service := self._service_of(name):
-                self._ledger.service_of[name] = service
-            return (
-                name,
-                "",
-                "pod" if service or name == at.pod else "node" if name == at.node else "service",
-            )
+            is_pod = self._service_of(name) or name == at.pod
+            return name, "", "pod" if is_pod else "node" if name == at.node else "service"
         if at.chosen:
             at = Origin(other=at.chosen)
         host = _host(at.instance)
@@ -119,14 +129,14 @@ class Components:
     def _service_of(self, pod: str) -> str:
         stem = _REPLICA.sub("", pod)
         numbered = stem if stem != pod and stem in self._services else ""
-        return self._ledger.service_of.get(pod) or service_of_pod(pod) or numbered
+        return self._service_of_pod.get(pod) or service_of_pod(pod) or numbered
 
     def _without_legend(self, at: Origin) -> Origin:
         """A heading is a KPI of the file's component, unless it names a component."""
         if not at.legend:
             return at
         key = f"{at.fallback}\n{at.legend}"
-        component, kpi = self._ledger.legends.setdefault(key, self._read_legend(at))
+        component, kpi = self._inherited.legends.get(key) or self._read_legend(at)
         self.kpis[at] = kpi
         if _HOST_AND_PORT.fullmatch(component):
             return Origin(instance=component)
@@ -145,6 +155,16 @@ class Components:
         return "", at.legend
 
 
+def _nodes_by_address(origins: Iterable[Origin]) -> dict[str, str]:
+    """node_exporter's series give only an address, and a few others say whose it is."""
+    nodes = defaultdict(set)
+    for at in origins:
+        if at.instance and at.node:
+            nodes[at.instance].add(at.node)
+            nodes[_host(at.instance)].add(at.node)
+    return {address: node for address, (node, *others) in nodes.items() if not others}
+
+
 def _host(instance: str) -> str:
     return re.sub(r":\d+$", "", instance)
 
@@ -155,7 +175,8 @@ def service_pattern(ledger: Ledger) -> str | None:
     services = sorted({service for pod, service in ties.items() if service in pod})
     if not services:
         return None
-    pattern = f"(?:.*?-)??({_any_of(sorted(services, key=len, reverse=True))})[-@]"
+    lead = "[-/]" if any("/" in pod for pod in ties) else "-"
+    pattern = f"(?:.*?{lead})??({_any_of(sorted(services, key=len, reverse=True))})[-@]"
     names = sorted({*ledger.levels, *services})
     wrong = [name for name in names if (at := re.match(pattern, name)) and at[1] != ties.get(name)]
     return f"^(?!(?:{_any_of(wrong)})$){pattern}" if wrong else f"^{pattern}"

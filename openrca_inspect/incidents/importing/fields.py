@@ -11,7 +11,7 @@ _ROLES = {
     "time": "tsns timeunixnano timestamp timestampms timestampns ts datetime time t tdate "
     "eventtime logtime asctime timemillis realtimetimestamp timetimestamp timeiso8601 timelocal "
     "starttimeunixnano starttime start startedat createdat created date unixtime epoch "
-    "observedtimestamp",
+    "observedtimestamp deployedat startsat activeat firedat lasttimestamp lastseen",
     "component": "component cmdbid",
     "kpi": "kpi kpiname metric metricname name measurement",
     "value": "value values val metricvalue",
@@ -25,6 +25,7 @@ _ROLES = {
     "duration": "duration elapsedtime elapsed latency",
     "end": "endtimeunixnano endtime end stop",
     "status": "status statuscode otelstatuscode error haserror success",
+    "kind": "kind",
 }
 ROLES = {role: names.split() for role, names in _ROLES.items()}
 _UNIT = re.compile(r"(?:in)?(?:[nuμm]?s|(?:nano|micro|milli)(?:s|seconds)?|seconds|utc|unix)?")

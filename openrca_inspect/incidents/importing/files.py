@@ -13,10 +13,16 @@ import msgspec
 from openrca_inspect.incidents.importing.documents import Document, fields_of, json_objects
 from openrca_inspect.incidents.importing.fields import with_role
 from openrca_inspect.incidents.importing.formats import (
+    alerts,
+    cloudwatch,
+    csv_changes,
     csv_events,
     csv_metrics,
+    csv_spans,
+    datadog,
     jaeger,
     json_logs,
+    kubernetes,
     otlp,
     prometheus,
     zipkin,
@@ -87,8 +93,10 @@ def _read(file: IO[bytes], intake: Intake) -> None:
     file.seek(0)
     sheet = Sheet(file, intake)
     intake.account.format = "CSV"
-    if csv_events.holds_spans(sheet):
-        return csv_events.read_spans(sheet)
+    if csv_spans.holds_spans(sheet):
+        return csv_spans.read_spans(sheet)
+    if csv_changes.holds_events(sheet):
+        return csv_changes.read(sheet)
     if (text := csv_events.text_column(sheet)) is not None:
         return csv_events.read_logs(sheet, text)
     return csv_metrics.read(sheet)
@@ -108,6 +116,14 @@ def _formats(document: Document) -> Iterator[tuple[str, _Reader]]:
         and len(keys) > 1
     ):
         yield "Prometheus", prometheus.read
+    if kubernetes.is_answer(fields):
+        yield "Kubernetes", kubernetes.read
+    if alerts.is_answer(fields):
+        yield "Alerts", alerts.read
+    if cloudwatch.is_answer(keys):
+        yield "CloudWatch", cloudwatch.read
+    if datadog.is_answer(fields):
+        yield "Datadog", datadog.read
     is_response = "data" in keys and keys <= {"data", "total", "limit", "offset", "errors"}
     # A log may name the span that it was written in.
     is_log = with_role("text", keys) or with_role("level", keys)

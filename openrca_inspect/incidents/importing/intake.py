@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from openrca_inspect.incidents.importing.labels import Origin, origin_of
+from openrca_inspect.incidents.importing.labels import Origin, Scope, clean, origin_of, scope_of
 from openrca_inspect.incidents.importing.options import Options, Unreadable
 from openrca_inspect.runtime.times import LATEST_SECOND
 
@@ -27,9 +27,11 @@ LATEST = LATEST_SECOND * 10**9
 BATCH = 50_000
 _BYTES_OF_A_GROUP, _BYTES_OF_A_PART = 2**22, 2**11
 _ID, _TIME, _TEXT, _NUMBER = pa.int32(), pa.int64(), pa.string(), pa.float64()
-# Times and durations are nanoseconds. A point with a `total` is a histogram's count and sum.
+# Times and durations are nanoseconds. A point with a `total` is a histogram's count and sum. Its
+# `counts` are of the values up to each of its `bounds`, the last of which is infinite.
 COLUMNS = {
-    "metrics": {"time": _TIME, "series": _ID, "value": _NUMBER, "start": _TIME, "total": _NUMBER},
+    "metrics": {"time": _TIME, "series": _ID, "value": _NUMBER, "start": _TIME, "total": _NUMBER}
+    | dict.fromkeys(("bounds", "counts"), pa.list_(_NUMBER)),
     "spans": {"time": _TIME, "origin": _ID}
     | dict.fromkeys(("trace_id", "span_id", "parent_id", "operation"), _TEXT)
     | {"duration": _TIME, "failed": pa.bool_(), "is_server": pa.bool_()}
@@ -71,11 +73,14 @@ class Account:
 
 
 class Staging:
-    def __init__(self, folder: Path, options: Options) -> None:
+    def __init__(
+        self, folder: Path, options: Options, origins: list[Origin], series: list[Series]
+    ) -> None:
+        """The origins and series of earlier imports keep their numbers."""
         self.folder, self.options = folder, options
         self.accounts: list[Account] = []
-        self.origins: dict[Origin, int] = {}
-        self.series: dict[Series, int] = {}
+        self.origins = {origin: number for number, origin in enumerate(origins)}
+        self.series = {one: number for number, one in enumerate(series)}
         self.named_after: dict[str, Path] = {}
         """The first file that gave its title to a component."""
         self._writers = {
@@ -93,6 +98,22 @@ class Staging:
         # One group is written while the next is parsed.
         self._thread = ThreadPoolExecutor(1)
         self._writing = self._thread.submit(lambda: None)
+
+    def number_series(
+        self,
+        origin: int,
+        name: str,
+        kind: Kind,
+        labels: Mapping[str, str],
+        incidental: Iterable[tuple[str, str]] = (),
+    ) -> int:
+        filled = sorted(pair for pair in labels.items() if pair[1])
+        series = Series(origin, name, kind, (*filled,), (*incidental,))
+        if (number := self.series.setdefault(series, len(self.series))) >= MOST_SERIES:
+            raise Unreadable(
+                f"The folder would have over {MOST_SERIES:,} series. Export fewer labels."
+            )
+        return number
 
     def write(self, table: str, rows: pa.Table) -> None:
         """Small parts are gathered, since each row group costs time and memory whenever read."""
@@ -125,6 +146,8 @@ class Intake:
         component = {"{folder}": _folder_of(self._path), "{file}": None}.get(given or "", given)
         self.staging, self.options = staging, replace(staging.options, name=component)
         self.title = _NOT_THE_TITLE.sub("", self._path.name) or "system"
+        self.series = staging.number_series
+        self._given_scope = self._scope_of_flags()
         self.account, self._number = Account(str(source)), len(staging.accounts)
         staging.accounts.append(self.account)
         self._rows: dict[str, list[tuple[Any, ...]]] = {table: [] for table in COLUMNS}
@@ -139,6 +162,7 @@ class Intake:
 
     def origin(self, labels: Mapping[str, str], legend: str = "") -> int:
         origin = origin_of(labels, self.options.component)
+        scope = scope_of(labels, origin) if any(origin) else Scope()
         if not any(origin):
             if not self.staging.options.name:
                 self._claim_title()
@@ -149,17 +173,26 @@ class Intake:
                     f"Rows with no component are those of {name!r}. Give another with --name, or "
                     "the label or column that holds it with --component."
                 )
+        origin = origin._replace(scope=scope._replace(**self._given_scope))
         number = self.staging.origins.setdefault(origin, len(self.staging.origins))
         if number >= MOST_ORIGINS:
             raise Unreadable(
-                f"The import has over {MOST_ORIGINS:,} services, pods and hosts. Export fewer."
+                f"The folder would have over {MOST_ORIGINS:,} services, pods and hosts. Export "
+                "fewer."
             )
         return number
+
+    def _scope_of_flags(self) -> dict[str, str]:
+        meanings = {"{folder}": _folder_of(self._path), "{file}": self.title}
+        flags = {"cluster": self.options.cluster, "namespace": self.options.namespace}
+        parts = {part: clean(meanings.get(at, at)).lower() for part, at in flags.items() if at}
+        return parts | {"given": " ".join(parts)}
 
     def _claim_title(self) -> None:
         """cart/app.log and pay/app.log are two components, unlike monday/ and tuesday/cart.log."""
         first = self.staging.named_after.setdefault(self.title, self._path)
-        if first is not self._path and _folder_of(first) != _folder_of(self._path):
+        is_placed = "{folder}" in (self.options.cluster, self.options.namespace)
+        if not is_placed and _folder_of(first) != _folder_of(self._path):
             raise Unreadable(
                 f"It names no component, and is called like {first}. If their folders are the "
                 "components, pass --name '{folder}'. If the files are, pass --name '{file}'."
@@ -169,21 +202,6 @@ class Intake:
         if not self.options.kpi:
             self.note(f"Values with no name are called {self.title!r}. Name them with --kpi.")
         return self.options.kpi or self.title
-
-    def series(
-        self,
-        origin: int,
-        name: str,
-        kind: Kind,
-        labels: Mapping[str, str],
-        incidental: Iterable[tuple[str, str]] = (),
-    ) -> int:
-        known = self.staging.series
-        filled = sorted(pair for pair in labels.items() if pair[1])
-        series = Series(origin, name, kind, (*filled,), (*incidental,))
-        if (number := known.setdefault(series, len(known))) >= MOST_SERIES:
-            raise Unreadable(f"The import has over {MOST_SERIES:,} series. Export fewer labels.")
-        return number
 
     def add(self, table: str, *cells: Any) -> None:
         """One row, in the order of `COLUMNS`."""

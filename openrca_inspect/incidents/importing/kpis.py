@@ -1,195 +1,182 @@
-"""The name of each series in the table, and whether it is a counter."""
+"""The name of each series in the table, and its part in a histogram."""
 
 import hashlib
-import re
-from collections import Counter, defaultdict
+import math
+from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
-from openrca_inspect.incidents.importing.intake import Series
-from openrca_inspect.incidents.importing.labels import INCIDENTAL, fold
-from openrca_inspect.incidents.importing.ledger import Ledger
-from openrca_inspect.incidents.importing.options import Options
+from openrca_inspect.incidents.importing.counters import Course, split_name
+from openrca_inspect.incidents.importing.intake import Kind, Series
+from openrca_inspect.incidents.importing.labels import INCIDENTAL, OTLP_SCOPE, SCOPING, fold
 
-_SUFFIX = re.compile(r"(.*?)(_total|_count|_sum|_bucket|)", re.DOTALL)
-# node_exporter passes these counters on under the kernel's names, and with no type.
-_KERNEL_COUNTER = re.compile(
-    r"node_netstat_(?!.*(CurrEstab|Forwarding|MaxConn|Rto|DefaultTTL))|node_vmstat_(pg|pswp|oom)"
-)
-MANY_RISES = 10
 # Of the labels that tell two series apart, these are tried first.
-_TELLING = ("pod", "instance", "host", "node", "namespace", "container")
+_TELLING = ("pod", "instance", "host", "node", "namespace", "container", "cluster", "scope")
+_SCOPING_IN_FORMAT_1 = {"namespace", "kubernetesnamespace"}
+
+InheritedKpis = dict[str, dict[str, tuple[str, int, int]]]
+"""By component and KPI, then by a digest of the other labels: its name, start and end."""
+_Labels = tuple[tuple[str, str], ...]
 
 
-@dataclass(frozen=True)
-class Course:
-    """How a series ran."""
-
-    first: int
-    last: int
-    has_total: bool
-    rises: int
-    falls: int
-    dips: int
-    """Falls by less than half, which a restart seldom is."""
-    rises_twice: bool
-    """At two steps in a row, which a counter cannot do between two scrapes."""
-
-
-@dataclass(frozen=True)
-class Kpi:
+class Kpi(NamedTuple):
     series: int
+    stream: int
+    """The first series that is the same reading, as from another file or another kind of file."""
+    head: int
+    """The stream that its rows are named after: its own, or its histogram's count."""
     component: str
     name: str
     labels: str
-    kind: str
-    """`gauge`, `counter`, `delta`, or a histogram's `sum` or `bucket` in a series of its own."""
-    count: int | None
-    """For a `sum`: the series of its count."""
+    kind: Kind
+    """`gauge`, `counter` or `delta`."""
+    part: str
+    """`sum` or `bucket`, unless it is the head."""
+    bound: str | None
+    """A bucket's upper one. It is text, since JSON has no infinity."""
+    is_histogram: bool
+    """Whether each point has a sum of its own."""
+
+
+class _Stream(NamedTuple):
+    component: str
+    name: str
+    kind: Kind
+    labels: _Labels
+    incidental: _Labels
+    bound: float | None
     is_histogram: bool
 
 
 def name_kpis(
     series: Mapping[int, Series],
     courses: Mapping[int, Course],
+    kinds: Mapping[int, Kind],
     components: Mapping[int, str],
-    options: Options,
-    ledger: Ledger,
+    service_of: Mapping[str, str],
+    inherited: InheritedKpis,
 ) -> list[Kpi]:
-    counters = _counters(series, courses, options, ledger)
-    number_of = {one: number for number, one in series.items()}
-
-    def sibling(one: Series, suffix: str) -> int | None:
-        labels = tuple(pair for pair in one.labels if pair[0] != "le")
-        return number_of.get(one._replace(name=_split(one.name)[0] + suffix, labels=labels))
-
-    found = {}
-    for number, one in series.items():
-        name, kind, count = one.name, str(one.kind), None
-        if kind in ("untyped", "column") or _said(name, options) is not None:
-            kind = "counter" if name in counters else "gauge"
-        stem, suffix = _split(name)
-        if kind == "counter" and suffix in ("_count", "_sum", "_bucket"):
-            counted = sibling(one, "_count")
-            if counted is not None and sibling(one, "_sum") is not None:
-                name, kind = stem, "counter" if suffix == "_count" else suffix[1:]
-                count = counted if suffix == "_sum" else None
-        found[number] = name, kind, count
-    named = {
-        n: (components[series[n].origin], name)
-        for n, (name, kind, _) in found.items()
-        if kind not in ("sum", "bucket")
-    }
-    labels = _labels(series, named, courses, ledger)
-    return [
-        Kpi(
-            n,
-            components[series[n].origin],
-            name,
-            labels.get(n, ""),
-            kind,
-            count,
-            courses[n].has_total,
+    """`components` are by origin."""
+    members: dict[_Stream, list[int]] = defaultdict(list)
+    for number, one in sorted(series.items()):
+        bound = _bound(one)
+        labels = tuple(pair for pair in one.labels if bound is None or pair[0] != "le")
+        place = components[one.origin], one.name, kinds[number]
+        members[_Stream(*place, labels, one.incidental, bound, courses[number].has_total)].append(
+            number
         )
-        for n, (name, kind, count) in found.items()
-    ]
+    heads = _histogram_heads(members)
+    names, times = {}, {}
+    for stream, numbers in members.items():
+        if stream not in heads:
+            names[numbers[0]] = stream.component, stream.name, series[numbers[0]].labels
+        elif heads[stream] == stream:
+            names[numbers[0]] = stream.component, _stem(stream), stream.labels
+        ran = [courses[number] for number in numbers]
+        times[numbers[0]] = min(course.first for course in ran), max(course.last for course in ran)
+    braces = _labels(series, names, times, service_of, inherited)
+    kpis = []
+    for stream, numbers in members.items():
+        head = members[heads.get(stream, stream)][0]
+        part = "" if head == numbers[0] else "sum" if stream.bound is None else "bucket"
+        written = str(stream.bound) if stream in heads and stream.bound is not None else None
+        named = stream.component, names[head][1], braces[head], stream.kind, part, written
+        kpis += [Kpi(number, numbers[0], head, *named, stream.is_histogram) for number in numbers]
+    return sorted(kpis)
 
 
-def _split(name: str) -> tuple[str, str]:
-    match = _SUFFIX.fullmatch(name)
-    assert match
-    return match[1], match[2]
+def _bound(one: Series) -> float | None:
+    try:
+        bound = float(dict(one.labels)["le"])
+    except (KeyError, ValueError):
+        return None
+    return None if math.isnan(bound) else bound
 
 
-def _said(name: str, options: Options) -> bool | None:
-    for patterns, is_counter in ((options.gauges, False), (options.counters, True)):
-        if any(re.fullmatch(pattern, name) for pattern in patterns):
-            return is_counter
-    return None
+def _stem(stream: _Stream) -> str:
+    stem, suffix = split_name(stream.name)
+    return stream.name if suffix == "_total" else stem
 
 
-def _counters(
-    series: Mapping[int, Series], courses: Mapping[int, Course], options: Options, ledger: Ledger
-) -> set[str]:
-    """Those that are named as Prometheus names counters, and that do not plainly go up and down."""
-    moves: dict[str, Counter[str]] = defaultdict(Counter)
-    for number, one in series.items():
-        course = courses[number]
-        moves[one.name].update(rises=course.rises, falls=course.falls, dips=course.dips)
-        moves[one.name][one.kind] = 1
-    for name, seen in moves.items():
-        stem, suffix = _split(name)
-        if (said := _said(name, options)) is not None:
-            ledger.is_counter[name] = said
-        elif not (seen["untyped"] or seen["column"]):
-            continue
-        elif suffix or _KERNEL_COUNTER.match(name):
-            steps = seen["rises"] + seen["falls"]
-            wanders = seen["dips"] > max(1, steps / 10) or seen["falls"] > max(2, steps / 3)
-            is_paired = f"{stem}_sum" in moves and f"{stem}_count" in moves
-            is_sure = is_paired or suffix not in ("_count", "_sum")
-            if seen["column"]:
-                # A panel often shows a rate under its counter's name.
-                is_likely = is_sure and seen["rises"] > 3 * seen["dips"]
-            else:
-                is_likely = is_sure or (seen["rises"] > 0 and not seen["dips"])
-            ledger.is_counter.setdefault(name, is_likely and not wanders)
-        elif seen["rises"] >= MANY_RISES and not seen["falls"]:
-            # It may as well be a leak. The user is told, and decides.
-            ledger.is_counter.setdefault(name, False)
-    return {name for name, is_counter in ledger.is_counter.items() if is_counter}
+def _histogram_heads(streams: Mapping[_Stream, object]) -> dict[_Stream, _Stream]:
+    """For each part of a histogram or summary: its count, or else its bucket of everything."""
+    families = defaultdict(list)
+    for stream in streams:
+        is_total = stream.kind == "counter" and split_name(stream.name)[1] in ("_count", "_sum")
+        if (is_total or stream.bound is not None) and not stream.is_histogram:
+            families[stream._replace(name=_stem(stream), bound=None)].append(stream)
+    heads = {}
+    for family in families.values():
+        buckets = [stream for stream in family if stream.bound is not None]
+        whole = [stream for stream in buckets if stream.bound == math.inf]
+        counts = [one for one in family if one.bound is None and one.name.endswith("_count")]
+        sums = [one for one in family if one.bound is None and one.name.endswith("_sum")]
+        # A few buckets without the last were chosen for their own sake.
+        parts = [*counts, *(buckets if whole else ()), *sums]
+        if (counts or whole) and len(parts) > 1:
+            heads |= dict.fromkeys(parts, (counts or whole)[0])
+    return heads
 
 
 def _labels(
     series: Mapping[int, Series],
-    named: Mapping[int, tuple[str, str]],
-    courses: Mapping[int, Course],
-    ledger: Ledger,
+    names: Mapping[int, tuple[str, str, _Labels]],
+    times: Mapping[int, tuple[int, int]],
+    service_of: Mapping[str, str],
+    inherited: InheritedKpis,
 ) -> dict[int, str]:
     """A series' own labels and, if another of that name runs at the same time, what differs."""
     groups: dict[str, dict[int, dict[str, str]]] = defaultdict(dict)
     own: dict[int, dict[str, str]] = {}
-    for number, (component, name) in named.items():
-        one, same = series[number], (component, ledger.service_of.get(component))
+    earlier: dict[int, str] = {}
+    for number, (component, name, labels) in names.items():
+        same = {component, service_of.get(component, "")}
+        same |= {text.rpartition("/")[2] for text in same}
         # Beside an `image`, cAdvisor's `name` is that of one run of a container.
-        left_out = INCIDENTAL | {"name"} if "image" in dict(one.labels) else INCIDENTAL
-        own[number] = {k: v for k, v in one.labels if fold(k) not in left_out and v not in same}
-        rest = {k: v for k, v in (*one.incidental, *one.labels) if k not in own[number]}
+        left_out = INCIDENTAL | {"name"} if "image" in dict(labels) else INCIDENTAL
+        own[number] = {k: v for k, v in labels if fold(k) not in left_out and v not in same}
+        rest = {k: v for k, v in (*series[number].incidental, *labels) if k not in own[number]}
         groups[f"{component}\n{name}{_braces(own[number])}"][number] = rest
+        if inherited:
+            scoping = {k: v for k, v in labels if _was_in_names(k) and v not in same}
+            known = inherited.get(f"{component}\n{name}{_braces(own[number] | scoping)}", {})
+            digest = _digest({k: v for k, v in rest.items() if k not in {*scoping, OTLP_SCOPE}})
+            if digest in known:
+                earlier[number] = known[digest][0]
     found = {}
     for key, group in groups.items():
-        known = ledger.series.setdefault(key, {})
-        digests = {
-            n: hashlib.sha256(repr(sorted(rest.items())).encode()).hexdigest()[:12]
-            for n, rest in group.items()
-        }
-        for n, digest in digests.items():
-            name, first, last = known.get(digest, ("?", courses[n].first, courses[n].last))
-            known[digest] = name, min(first, courses[n].first), max(last, courses[n].last)
-        spans = sorted((first, last) for _, first, last in known.values())
+        known = inherited.get(key, {})
+        spans = [times[number] for number in group if number not in earlier]
+        spans = sorted(spans + [(first, last) for _, first, last in known.values()])
         # A restarted process takes over the name of the one before it.
-        overlap = any(later[0] <= earlier[1] for earlier, later in pairwise(spans))
+        overlap = any(later[0] <= sooner[1] for sooner, later in pairwise(spans))
         telling = _telling([*group.values()]) if overlap else []
         taken = {name for name, _, _ in known.values()}
-        for n, digest in digests.items():
-            if known[digest][0] == "?":
-                labels = own[n] | {label: group[n][label] for label in telling if label in group[n]}
-                name = _braces(labels)
-                name = (
-                    _braces(labels | {"series": digest[:6]}) if overlap and name in taken else name
-                )
-                taken.add(name)
-                known[digest] = name, *known[digest][1:]
-            found[n] = known[digest][0]
+        for number in sorted(group, key=lambda number: sorted(group[number].items())):
+            rest = group[number]
+            told = own[number] | {label: rest[label] for label in telling if label in rest}
+            if overlap and _braces(told) in taken:
+                told["series"] = _digest(rest)[:6]
+            found[number] = earlier.get(number, _braces(told))
+            taken.add(found[number])
     return found
+
+
+def _was_in_names(label: str) -> bool:
+    return fold(label) in SCOPING and fold(label) not in _SCOPING_IN_FORMAT_1
+
+
+def _digest(labels: Mapping[str, str]) -> str:
+    return hashlib.sha256(repr(sorted(labels.items())).encode()).hexdigest()[:12]
 
 
 def _telling(group: list[dict[str, str]]) -> list[str]:
     """Few labels by which all in the group differ."""
 
     def rank(label: str) -> tuple[int, str]:
-        return next((n for n, word in enumerate(_TELLING) if word in label.lower()), 9), label
+        words = enumerate(_TELLING)
+        return next((n for n, word in words if word in label.lower()), len(_TELLING)), label
 
     labels = sorted({label for one in group for label in one}, key=rank)
     if len(group) == 1:

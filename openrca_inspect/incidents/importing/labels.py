@@ -9,22 +9,37 @@ from typing import NamedTuple
 _ROLES = {
     "service": "servicename service k8sdeploymentname k8sstatefulsetname k8sdaemonsetname "
     "appkubernetesioname app appname application applicationname deployment svc "
+    "kubedeployment kubestatefulset kubedaemonset "
     "destinationworkload containerlabelcomdockercomposeservice composeservice syslogidentifier",
     "pod": "k8spodname exportedpod pod podname kubernetespodname containerlabeliokubernetespodname",
     "node": "k8snodename node nodename kubernetesnode kubernetesiohostname hostname hosthostname "
-    "host server machine machinename",
+    "kubenode host server machine machinename",
     "instance": "instance",
     "job": "exportedjob job",
     "other": "cmdbid component componentname containername container k8scontainername systemdunit",
 }
 _NAMES = {role: names.split() for role, names in _ROLES.items()}
-IDENTIFYING = frozenset(name for names in _NAMES.values() for name in names)
+_SCOPES = {
+    "namespace": "k8snamespacename namespace namespacename kubernetesnamespace "
+    "kubernetesnamespacename kubenamespace podnamespace containerlabeliokubernetespodnamespace "
+    "containerlabelcomdockercomposeproject composeproject",
+    "cluster": "k8sclustername cluster clustername kubeclustername k8scluster kubernetescluster "
+    "orchestratorclustername",
+    "environment": "deploymentenvironmentname deploymentenvironment serviceenvironment "
+    "environment env",
+    "group": "servicenamespace",
+}
+_SCOPE_NAMES = {part: names.split() for part, names in _SCOPES.items()}
+SCOPING = frozenset(name for names in _SCOPE_NAMES.values() for name in names)
+IDENTIFYING = SCOPING | {name for names in _NAMES.values() for name in names}
 INCIDENTAL = IDENTIFYING - {*_NAMES["other"]} | {
-    *("namespace", "kubernetesnamespace", "id", "uid", "image", "endpoint", "metricspath"),
+    *("id", "uid", "image", "endpoint", "metricspath"),
     *("prometheus", "prometheusreplica", "podtemplatehash", "containerid", "otelscopename"),
     *("otelscopeversion", "otelscopeschemaurl", "serviceinstanceid"),
 }
 """They describe the scrape. In a KPI's name, they would keep it from matching its peers'."""
+OTLP_SCOPE = "otel_scope_name"
+"""The library that records a metric. Two of them may use one name."""
 EXACT = "__component__"
 """A label whose value is the component, whatever the others say."""
 # These report on others, so their own names are those of no component.
@@ -36,6 +51,21 @@ _RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"
 _POD = re.compile(rf"(.+?)(?:-{_RANDOM}{{6,10}})?-{_RANDOM}{{5}}")
 _CONTAINER_ID = re.compile(r"[0-9a-f]{12}")
 _LONGEST_NAME = 200
+
+
+class Scope(NamedTuple):
+    """Where a name is unique."""
+
+    namespace: str = ""
+    cluster: str = ""
+    environment: str = ""
+    group: str = ""
+    """OpenTelemetry's namespace of a service, which need not be that of Kubernetes."""
+    given: str = ""
+    """The parts that flags gave."""
+
+    def __bool__(self) -> bool:
+        return any(self)
 
 
 class Origin(NamedTuple):
@@ -52,6 +82,7 @@ class Origin(NamedTuple):
     """A column's heading, which may name a component, a KPI or both."""
     is_of_all_pods: bool = False
     """As a Deployment's count of replicas is. It is no reason to give up the pods' names."""
+    scope: Scope = Scope()
 
 
 @lru_cache(maxsize=4096)
@@ -86,6 +117,23 @@ def origin_of(labels: Mapping[str, str], wanted: str | None) -> Origin:
     if wanted and wanted != "service":
         chosen = found.get(wanted) or folded.get(fold(wanted)) or chosen
     return Origin(clean(chosen), **found, is_of_all_pods=is_reported and not found["pod"])
+
+
+def scope_of(labels: Mapping[str, str], origin: Origin) -> Scope:
+    folded = {fold(label): value for label, value in labels.items() if value}
+    found = {
+        part: next(filter(None, map(folded.get, names)), "") for part, names in _SCOPE_NAMES.items()
+    }
+    # Prometheus gives `namespace` to what it scrapes, which may report on others.
+    is_exported = "exportedpod" in folded or "exportedjob" in folded
+    if origin.service and origin.service == folded.get("destinationworkload"):
+        found["namespace"] = folded.get("destinationworkloadnamespace", found["namespace"])
+    elif is_exported or ("exportednamespace" in folded and origin.is_of_all_pods):
+        found["namespace"] = folded.get("exportednamespace", folded.get("k8snamespacename", ""))
+    prefix, _, job = folded.get("exportedjob", folded.get("job", "")).rpartition("/")
+    if not (found["namespace"] or found["group"]) and origin.service in ("", job):
+        found["group"] = prefix
+    return Scope(**{part: clean(value).lower() for part, value in found.items()})
 
 
 def service_of_pod(pod: str) -> str:

@@ -4,7 +4,6 @@ Rows that may be duplicates are found by a hash, and only those take the slow wa
 The folder's own rows have `file` -1.
 """
 
-import glob
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -15,8 +14,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
-from openrca_inspect.incidents.importing.intake import Account
+from openrca_inspect.incidents.importing.intake import Staging
 from openrca_inspect.incidents.importing.migration import columns_of_format_1
+from openrca_inspect.incidents.importing.points import refuse_conflicts_with_inherited
+from openrca_inspect.incidents.importing.sql import parquet_rows, quoted
 from openrca_inspect.incidents.importing.tables import TABLES
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.tables.csv_reader import CsvReader
@@ -39,7 +40,15 @@ _NEW = {
         FROM staged_logs JOIN origins USING (origin)""",
     "events": """
         SELECT file, position, time // 1000000 AS timestamp, component, kind, text
-        FROM staged_events JOIN origins USING (origin)""",
+        FROM staged_events JOIN origins USING (origin) UNION ALL BY NAME FROM implied_events""",
+}
+# The folder's own rows under the names that they have now.
+_RENAMED = """
+    SELECT -1 AS file, o.* REPLACE (coalesce(new, component) AS component) FROM {rows} o
+    LEFT JOIN (FROM renamed WHERE signal = '{table}') ON old = component"""
+_REVISION_KEYS = {
+    "metrics": "timestamp, component, kpi",
+    "events": "timestamp, component, kind, text",
 }
 _TYPES = {"timestamp": "BIGINT", "value": "DOUBLE", "duration": "BIGINT"}
 # Jaeger leaves out an id's leading zeros. A second span with some id is written as id~2.
@@ -55,12 +64,12 @@ _KEYS = {
     "spans": ("hash(bare(trace_id), bare(span_id))", "hash(bare(trace_id))"),
 }
 _VERDICTS = {
+    # Points that disagree have stopped the import. Rates may still differ, by their exports' steps.
     "metrics": """
         SELECT *, CASE WHEN file < 0 THEN NULL
             WHEN row_number() OVER (PARTITION BY timestamp, component, kpi, value ORDER BY file) > 1
-                THEN 'duplicates'
-            WHEN file > min(file) OVER (PARTITION BY timestamp, component, kpi)
-                THEN 'values at times for which another file gave another value' END AS why
+                OR file > min(file) OVER (PARTITION BY timestamp, component, kpi)
+                THEN 'duplicates' END AS why
         FROM clashing""",
     "events": """
         SELECT *, if(file >= 0 AND row_number() OVER (
@@ -143,10 +152,10 @@ class Merger:
             SELECT trace_id FROM staged_spans WHERE span_id = '0'""")
 
     def merge(
-        self, table: str, old: dict[str, Path], rewrite_all: bool, accounts: list[Account]
+        self, table: str, old: dict[str, Path], rewrite_all: bool, staging: Staging
     ) -> dict[str, Path]:
         """The new file of each day that changes, or with `rewrite_all` of every day."""
-        run = self._database.execute
+        run, accounts = self._database.execute, staging.accounts
         if table in _NEW:
             run(f"CREATE VIEW new_{table} AS {_NEW[table]}")
         found = run(
@@ -166,6 +175,8 @@ class Merger:
         merged = "every"
         if run("FROM clashes LIMIT 1").fetchall():
             run(f"CREATE OR REPLACE TABLE judged AS {_VERDICTS[table]}")
+            if table == "metrics":
+                refuse_conflicts_with_inherited(self._database, staging)
             rejected = run(
                 "SELECT file, why, count(*) FROM judged WHERE why <> '' GROUP BY ALL ORDER BY ALL"
             )
@@ -189,8 +200,7 @@ class Merger:
     def _view(self, name: str, parquet: Path) -> None:
         self._database.execute(f"""
             CREATE OR REPLACE VIEW {name} AS SELECT * RENAME (file_row_number AS position)
-            FROM read_parquet({_quoted(glob.escape(str(parquet)))}, file_row_number = true,
-                hive_partitioning = false)""")
+            FROM {parquet_rows([parquet], numbered=True)}""")
 
     def _days(self, view: str) -> dict[str, tuple[int, int]]:
         """Each local day that has rows, with bounds that hold them."""
@@ -229,9 +239,12 @@ class Merger:
                         "it. Import into another folder, or pass --replace to discard it."
                     )
         self._view("old_file", parquet)
-        self._database.execute(
-            "CREATE OR REPLACE VIEW old_rows AS SELECT -1 AS file, * FROM old_file"
-        )
+        rows = _RENAMED.format(rows="old_file", table=table)
+        if key := _REVISION_KEYS.get(table):
+            current = f"(FROM old_file ANTI JOIN outdated_{table} USING ({key}))"
+            revised = f"FROM revised_{table} ANTI JOIN {current} USING ({key})"
+            rows = f"{_RENAMED.format(rows=current, table=table)} UNION ALL BY NAME {revised}"
+        self._database.execute(f"CREATE OR REPLACE VIEW old_rows AS {rows}")
 
     def _write(self, table: str, rows: str, days: dict[str, tuple[int, int]]) -> dict[str, Path]:
         run, order = self._database.execute, "ORDER BY timestamp, file, position"
@@ -248,7 +261,7 @@ class Merger:
             run(f"""
                 COPY (SELECT {cells} FROM {rows}
                     WHERE timestamp >= {start} AND timestamp < {end} {order})
-                TO {_quoted(str(written[day]))} (HEADER)""")
+                TO {quoted(str(written[day]))} (HEADER)""")
         return written
 
 
@@ -258,7 +271,3 @@ def _typed(texts: pa.RecordBatch, schema: pa.Schema) -> pa.Table:
     for name, column in zip(texts.column_names, texts.columns, strict=True):
         cells[name] = pc.if_else(pc.equal(column, ""), None, column) if name in _TYPES else column
     return pa.table(cells).cast(schema)
-
-
-def _quoted(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"

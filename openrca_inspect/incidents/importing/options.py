@@ -14,6 +14,8 @@ class Options:
     kpi: str | None = None
     component: str | None = None
     name: str | None = None
+    cluster: str | None = None
+    namespace: str | None = None
     split: str | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
     duration_unit: str | None = None
@@ -21,6 +23,7 @@ class Options:
     decimal: str | None = None
     counters: tuple[str, ...] = ()
     gauges: tuple[str, ...] = ()
+    keep_first: bool = False
     replace: bool = False
 
 

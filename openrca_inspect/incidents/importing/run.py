@@ -66,7 +66,8 @@ def import_exports(
             earlier = None if options.replace else read_ledger(folder).component
             options = replace(options, component=options.component or earlier)
             ledger, zone = _ledger(folder, options), _zone(folder, options)
-            with closing(Staging(change.scratch, options)) as staging:
+            staging = Staging(change.scratch, options, ledger.origins, ledger.all_series)
+            with closing(staging):
                 _read(staging, _sources(find_files(paths, folder), server, options, zone))
             return _merge(folder, change, staging, ledger, zone, reasons)
     except (OSError, duckdb.IOException, duckdb.OutOfMemoryException) as error:
@@ -167,18 +168,21 @@ def _merge(
     with duckdb.connect(config=settings) as database:
         database.execute("SET enable_progress_bar = false")
         merger = Merger(database, scratch, zone)
-        notes = name_rows(database, staging, ledger)
+        naming = name_rows(database, staging, ledger, folder)
+        files |= naming.files
         for table, described in TABLES.items():
             paths = {day: folder / "telemetry" / day / described["path"] for day in days_in(folder)}
             old = {day: path for day, path in paths.items() if path.exists()}
             is_moved = ledger.timezone not in ("", zone.key)
             rewrite_all = is_moved or (is_outdated and table in migration.NEW_COLUMNS)
+            rewrite_all |= table in naming.revised
             if rewrite_all or staging.options.replace:
                 files |= dict.fromkeys(old.values())
             old = {} if staging.options.replace else old
             is_read = any(account.read[table] for account in staging.accounts)
+            is_read |= table == "events" and naming.implies_events
             new = (
-                merger.merge(table, old, rewrite_all, staging.accounts)
+                merger.merge(table, old, rewrite_all, staging)
                 if is_read or (rewrite_all and old)
                 else {}
             )
@@ -199,7 +203,7 @@ def _merge(
     change.commit(files)
     first, last = (datetime.fromtimestamp(ms / 1000, zone) for ms in (merger.first, merger.last))
     on_nodes = len(drafted["runs_on"])
-    return Imported(staging.accounts, notes, drafted["components"], (first, last), on_nodes)
+    return Imported(staging.accounts, naming.notes, drafted["components"], (first, last), on_nodes)
 
 
 def _description(

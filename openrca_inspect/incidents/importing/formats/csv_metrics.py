@@ -10,17 +10,21 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from openrca_inspect.incidents.importing.fields import ROLES, with_role
-from openrca_inspect.incidents.importing.formats.sheet import Sheet, labels_in
-from openrca_inspect.incidents.importing.intake import Intake
-from openrca_inspect.incidents.importing.labels import EXACT, fold, origin_of
-from openrca_inspect.incidents.importing.numbers import GAPS, has_unit, read_numbers
+from openrca_inspect.incidents.importing.formats.headings import LEGEND, series_of_heading
+from openrca_inspect.incidents.importing.formats.sheet import Sheet
+from openrca_inspect.incidents.importing.labels import EXACT, fold
+from openrca_inspect.incidents.importing.numbers import (
+    GAPS,
+    has_known_unit,
+    has_unit,
+    is_hexadecimal,
+    read_numbers,
+)
 from openrca_inspect.incidents.importing.options import NotTelemetry
 
-_BRACES = re.compile(r"([^{]*)(\{.*\})(.*)", re.DOTALL)
 # Beside a column called `value`, these hold labels even though they are numbers.
 _NUMERIC_LABEL = re.compile(r"le|quantile|cpu|core|port|partition|shard|table|.*(code|status|id)")
 _INDEX = re.compile(r"|index|unnamed\d+")
-_LEGEND = "series"
 
 
 def read(sheet: Sheet) -> None:
@@ -47,7 +51,7 @@ def read(sheet: Sheet) -> None:
     def series(at: int, *cells: tuple[str, str]) -> int:
         heading, number = headings[at]
         repeat = {"column": str(number)} if seen[names[at]] > 1 else {}
-        return _series(intake, heading, dict(cells) | repeat)
+        return series_of_heading(intake, heading, dict(cells) | repeat, "column")
 
     for batch in sheet:
         times, (groups, group) = sheet.times(batch), sheet.groups(batch, labels)
@@ -90,15 +94,15 @@ def _columns(sheet: Sheet) -> tuple[dict[int, str], list[int]]:
             del labels[at]
     if kpi is not None and (is_long or not sheet.holds_numbers(kpi)):
         # Grafana's "Series to rows" calls the legend `Metric`.
-        labels[kpi] = _LEGEND if sheet.names == ["Time", "Metric", "Value"] else "__name__"
+        labels[kpi] = LEGEND if sheet.names == ["Time", "Metric", "Value"] else "__name__"
     for at, name in enumerate(sheet.names):
         is_time = name in times and _holds_times(sheet, at)
         if at in labels or at in sheet.time_columns or is_time or _INDEX.fullmatch(fold(name)):
             continue
         if at == remarks and not (sheet.holds_numbers(at) or sheet.is_filled(at)):
             continue
-        if not sheet.holds_numbers(at) or (is_long and _NUMERIC_LABEL.fullmatch(fold(name))):
-            labels[at] = _LEGEND if fold(name) == _LEGEND else name
+        if _holds_labels(sheet, at, is_long):
+            labels[at] = LEGEND if fold(name) == LEGEND else name
         else:
             values.append(at)
     if not values:
@@ -109,35 +113,19 @@ def _columns(sheet: Sheet) -> tuple[dict[int, str], list[int]]:
     return labels, values
 
 
+def _holds_labels(sheet: Sheet, at: int, is_long: bool) -> bool:
+    """Values that cannot be read are still values, so that they are refused and not hidden."""
+    sample, is_named_so = sheet.samples[at], _NUMERIC_LABEL.fullmatch(fold(sheet.names[at]))
+    if is_long and at != sheet.find("value"):
+        # Such as 2xx, or the zone 1a.
+        is_readable = all(map(has_known_unit, sample)) and not is_hexadecimal(sample)
+        return bool(is_named_so) or not (sheet.holds_numbers(at) and is_readable)
+    if is_hexadecimal(sample):
+        return bool(is_named_so)
+    return not sheet.holds_numbers(at)
+
+
 def _holds_times(sheet: Sheet, at: int) -> bool:
     return not sheet.holds_numbers(at) or all(
         len(cell) > 8 or ":" in cell for cell in sheet.samples[at]
-    )
-
-
-def _series(intake: Intake, heading: str, labels: dict[str, str]) -> int:
-    name, legend = "", ""
-    for part, is_legend in (
-        (labels.pop("__name__", ""), False),
-        (labels.pop(_LEGEND, ""), True),
-        (heading, True),
-    ):
-        words = part
-        if braces := _BRACES.fullmatch(part):
-            labels = labels | labels_in(braces[2])
-            words = f"{labels.pop('__name__', braces[1])}{braces[3]}".strip()
-        elif is_legend and not name:
-            legend = part
-        # Grafana's "Labels to fields" gives the name both as a heading and in a column.
-        name = name if words == name else f"{name} {words}".strip()
-    is_placed, split = any(origin_of(labels, intake.options.component)), intake.options.split
-    if split and not is_placed and all(parts := legend.partition(split)):
-        name, labels = parts[2].strip(), labels | {EXACT: parts[0]}
-    elif legend and intake.options.kpi and not is_placed:
-        intake.note("With --kpi, each heading is read as a component.")
-        name, labels = "", labels | {EXACT: legend}
-    origin = intake.origin(labels, legend if name == legend else "")
-    labels.pop(EXACT, None)
-    return intake.series(
-        origin, name or intake.unnamed_kpi(), "column" if name else "gauge", labels
     )

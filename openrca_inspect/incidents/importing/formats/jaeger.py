@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Raw, Struct, field
 
 from openrca_inspect.incidents.importing.documents import Document, decoded, fields_of
+from openrca_inspect.incidents.importing.formats.span_details import details_of, version_in
 from openrca_inspect.incidents.importing.intake import Intake, nanoseconds
 
 _FAILED = {("error", "true"), ("otel.status_code", "error")}
@@ -27,6 +28,10 @@ class _Reference(Struct, gc=False):
     span_id: str = field(default="", name="spanID")
 
 
+class _Log(Struct, gc=False):
+    fields: list[_Tag] | None = None
+
+
 class _Span(Struct, rename="camel", gc=False):
     trace_id: str = field(default="", name="traceID")
     span_id: str = field(default="", name="spanID")
@@ -38,6 +43,7 @@ class _Span(Struct, rename="camel", gc=False):
     start_time: int | float | None = None
     duration: int | float | None = None
     tags: list[_Tag] | None = None
+    logs: list[_Log] | None = None
 
 
 class _Trace(Struct, gc=False):
@@ -66,27 +72,37 @@ def read(documents: Iterable[Document], intake: Intake) -> None:
 
 
 def _add(trace: _Trace, intake: Intake) -> None:
-    def origin(process: _Process) -> int:
-        labels = {tag.key: str(tag.value) for tag in process.tags or ()}
-        return intake.origin(labels | {"service.name": process.service_name})
+    def describe(process: _Process) -> tuple[int, str]:
+        labels = _texts(process.tags)
+        return intake.origin(labels | {"service.name": process.service_name}), version_in(labels)
 
-    origins = {name: origin(process) for name, process in (trace.processes or {}).items()}
+    processes = {name: describe(process) for name, process in (trace.processes or {}).items()}
     for span in trace.spans:
-        tags = {(tag.key, str(tag.value).lower()) for tag in span.tags or ()}
+        tags = _texts(span.tags)
+        failed = any(tags.get(key, "").lower() == value for key, value in _FAILED)
+        is_server = tags.get("span.kind", "").lower() == "server"
+        said = tags.get("otel.status_description", "") if failed else ""
+        details = details_of(tags, is_server, said, [_texts(log.fields) for log in span.logs or ()])
         # A reference to another trace is a link, and CHILD_OF comes before FOLLOWS_FROM.
         own = "", span.trace_id.lstrip("0")
         same = (ref for ref in span.references or () if ref.trace_id.lstrip("0") in own)
         parent = min(same, key=lambda ref: ref.kind != "CHILD_OF", default=None)
-        known = None if span.process else origins.get(span.process_id or "")
+        known = None if span.process else processes.get(span.process_id or "")
+        origin, version = known or describe(span.process or _Process())
         intake.add(
             "spans",
             nanoseconds(span.start_time, 1000),
-            origin(span.process or _Process()) if known is None else known,
+            origin,
             span.trace_id.lower(),
             span.span_id.lower(),
             (parent.span_id if parent else span.parent_id or "").lower(),
             span.operation_name,
             nanoseconds(span.duration, 1000),
-            bool(tags & _FAILED),
-            ("span.kind", "server") in tags,
+            failed,
+            is_server,
+            *details._replace(version=details.version or version),
         )
+
+
+def _texts(tags: list[_Tag] | None) -> dict[str, str]:
+    return {tag.key: str(tag.value) for tag in tags or () if tag.value is not None}

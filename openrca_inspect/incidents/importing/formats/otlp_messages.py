@@ -23,6 +23,16 @@ class _Message(Struct, rename="camel", gc=False):
 
 class _Status(_Message):
     code: int | str = 0
+    message: str = ""
+
+
+class Attribute(_Message):
+    key: str = ""
+    value: Raw = _NOTHING
+
+
+class _SpanEvent(_Message):
+    attributes: tuple[Attribute, ...] = ()
 
 
 class Span(_Message):
@@ -34,6 +44,8 @@ class Span(_Message):
     start_time_unix_nano: _Time = 0
     end_time_unix_nano: _Time = 0
     status: _Status | None = None
+    attributes: tuple[Attribute, ...] = ()
+    events: tuple[_SpanEvent, ...] = ()
 
 
 class Record(_Message):
@@ -51,6 +63,11 @@ class _Quantile(_Message):
     value: float | None = 0
 
 
+class Buckets(_Message):
+    offset: int = 0
+    bucket_counts: tuple[float, ...] = ()
+
+
 class Point(_Message):
     time_unix_nano: _Time = 0
     start_time_unix_nano: _Time = 0
@@ -62,6 +79,12 @@ class Point(_Message):
     count: float = 0
     sum: float | None = None
     quantile_values: tuple[_Quantile, ...] = ()
+    bucket_counts: tuple[float, ...] = ()
+    explicit_bounds: tuple[float, ...] = ()
+    scale: int = 0
+    zero_count: float = 0
+    positive: Buckets | None = None
+    negative: Buckets | None = None
 
 
 class _Data(_Message):
@@ -79,12 +102,22 @@ class Metric(_Message):
     summary: _Data | None = None
 
 
+class _Library(_Message):
+    name: str = ""
+
+
 class _Scope(_Message):
+    scope: _Library | None = None
+    instrumentation_library: _Library | None = None
     spans: tuple[Span, ...] = ()
     metrics: tuple[Metric, ...] = ()
     log_records: tuple[Record, ...] = ()
     logs: tuple[Record, ...] = ()
     """Their name before version 0.12."""
+
+    @property
+    def name(self) -> str:
+        return (self.scope or self.instrumentation_library or _Library()).name
 
 
 class Resource(_Message):
@@ -105,6 +138,18 @@ class Export(_Message):
     batches: tuple[Resource, ...] = ()
     trace: "Export | None" = None
     result: "Export | None" = None
+    status: Any = None
+    message: Any = None
+
+    @property
+    def content(self) -> "Export":
+        """Without any envelope."""
+        return self.trace or self.result or self
+
+    @property
+    def is_partial(self) -> bool:
+        """Tempo cuts a trace that is over its limit."""
+        return self.status in ("PARTIAL", 1)
 
 
 _decode = msgspec.json.Decoder(Export, strict=False).decode
@@ -114,13 +159,12 @@ def export_in(document: Document) -> Export:
     """Protobuf's JSON allows more than OTLP's does. That is rare, and takes a slower way."""
     try:
         export = _decode(document)
-        found = export.trace or export.result or export
+        found = export.content
         if found.resource_spans or found.resource_metrics or found.resource_logs or found.batches:
-            return found
+            return export
     except msgspec.ValidationError:
         pass
-    export = _decode(msgspec.json.encode(_canonical(msgspec.json.decode(document))))
-    return export.trace or export.result or export
+    return _decode(msgspec.json.encode(_canonical(msgspec.json.decode(document))))
 
 
 def _canonical(value: Any) -> Any:
@@ -145,6 +189,12 @@ def labels_of(raw: bytes) -> dict[str, str]:
     found = msgspec.json.decode(raw.decode(errors="replace"))
     pairs = _pairs(found.get("attributes") if isinstance(found, dict) else found)
     return {key: _text(value) for key, value in pairs.items()}
+
+
+@lru_cache(maxsize=4096)
+def text_in(raw: bytes) -> str:
+    """That of an attribute's value."""
+    return text_of(msgspec.json.decode(raw.decode(errors="replace")))
 
 
 def text_of(any_value: Any) -> str:

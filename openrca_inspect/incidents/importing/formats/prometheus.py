@@ -9,7 +9,7 @@ from msgspec import Raw, Struct
 from numpy.typing import NDArray
 
 from openrca_inspect.incidents.importing.documents import Document, decoded, fields_of
-from openrca_inspect.incidents.importing.formats import loki
+from openrca_inspect.incidents.importing.formats import buckets, loki
 from openrca_inspect.incidents.importing.intake import LATEST, Intake, Kind
 from openrca_inspect.incidents.importing.numbers import read_numbers
 from openrca_inspect.incidents.importing.options import Unreadable
@@ -19,6 +19,8 @@ from openrca_inspect.runtime.times import UNIT_BOUNDS
 class _Histogram(Struct, gc=False):
     count: float = 0
     sum: float = 0
+    buckets: list[tuple[int, float, float, float]] = []
+    """Each is a rule for its ends, its lower and upper bound, and its count."""
 
 
 class _Series(Struct, gc=False):
@@ -89,6 +91,9 @@ def _add(series: _Series, intake: Intake, unnamed: str | None, kinds: Mapping[st
             series=np.full(len(histograms), number, np.int32),
             value=[histogram.count for _, histogram in histograms],
             total=[histogram.sum for _, histogram in histograms],
+            **buckets.columns(
+                [buckets.of_ranges([at[1:] for at in one.buckets]) for _, one in histograms]
+            ),
         )
 
 
