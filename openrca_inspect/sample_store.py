@@ -59,6 +59,8 @@ class OpenRCA(StoreModel):
     forced_by: ForcedBy = "turns"
     """What it had run out of, if so."""
     figures_shown: int = 0
+    served_reads: int = 0
+    """How many calls of `pd.read_csv` the CSV cache answered."""
     model_events: dict[str, int] = Field(default_factory=dict)
     """How often each of empty_reply, tool_call_as_text, no_choices and so on happened."""
     kernel_events: dict[str, int] = Field(default_factory=dict)

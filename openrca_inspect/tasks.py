@@ -38,6 +38,7 @@ def openrca(arguments: Arguments) -> Task:
         k8s_runtime_class: The pods' runtime class, such as `gvisor`, if not the cluster's default.
         pilot: Only N cases that stand for those chosen, for `openrca estimate` to project.
         disguise: A seed for other names and dates, so that no answer can be known by heart.
+        csv_cache: The disk for sharing reads of large CSV files among samples, or false for none.
     """
     return build_task(None, arguments)
 

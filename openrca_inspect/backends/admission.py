@@ -22,6 +22,8 @@ from openrca_inspect.runtime.protocol import Reply
 _IDLE_BYTES = 300 * 2**20
 # pandas peaks at about this many times the size of a CSV file that it reads whole.
 _READ_FACTOR = 2.4
+# A stored frame takes none of a sample's own memory, but what the model makes of it does.
+_SERVED_FACTOR = 0.4
 # Until the first kernel reports.
 _ASSUMED_CAPACITY = 2**30
 _USABLE_SHARE = 0.95
@@ -31,9 +33,9 @@ _QUIET_ENDS_PER_RAISE = 10
 _RECHECK_SECONDS = 1
 
 
-def whole_read_bytes(largest_file_bytes: int) -> int:
+def whole_read_bytes(largest_file_bytes: int, is_served: bool = False) -> int:
     """The peak of a sample that reads its largest file whole, as most models do."""
-    return _IDLE_BYTES + int(_READ_FACTOR * largest_file_bytes)
+    return _IDLE_BYTES + int((_SERVED_FACTOR if is_served else _READ_FACTOR) * largest_file_bytes)
 
 
 class Habits:
@@ -56,7 +58,7 @@ class Habits:
         largest_first = sorted(places, key=lambda place: place.whole_read_bytes, reverse=True)
         total = 0.0
         for place, share in zip(largest_first, itertools.cycle(shares)):
-            expected = max(share, guess) * place.whole_read_bytes
+            expected = max(share, guess, place.least_share) * place.whole_read_bytes
             total += min(max(expected, place.peak_bytes), self.limit_bytes)
         return total
 
@@ -70,6 +72,8 @@ class Place:
     whole_read_bytes: int
     most_at_once: float = math.inf
     earlier_kills: int = 0
+    least_share: float = 0
+    """1 while a whole read is sure to come, for the CSV cache."""
     has_ended: Callable[[], bool] = lambda: False
     enclosing_cgroups: list[Path] = field(default_factory=list)
     held_bytes: int = 0

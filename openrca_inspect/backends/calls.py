@@ -77,6 +77,8 @@ async def exchange(tool: ToolName, text: str) -> Reply:
         reply = _RESTARTED
     if place:
         place.report(reply)
+    if reply.served_reads:
+        sample.served_reads += reply.served_reads
     if reply.events:
         sample.kernel_events = dict(Counter(sample.kernel_events) + Counter(reply.events))
     return reply

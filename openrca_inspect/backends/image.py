@@ -16,7 +16,8 @@ COMPOSE_FOLDER = next(
     folder for folder in (PACKAGE / "compose", PACKAGE.parent / "compose") if folder.is_dir()
 )
 # Only what runs in a container goes in. The descriptions and the generator would give hints.
-_MODULES = tuple(f"runtime/{part}*.py" for part in ("", "disguise/", "kernel/", "pull/", "tables/"))
+_PARTS = ("", "csv_cache/", "disguise/", "kernel/", "pull/", "tables/")
+_MODULES = tuple(f"runtime/{part}*.py" for part in _PARTS)
 _TOOLKIT_MODULES = ("runtime/toolkit/*.py",)
 _TOOLKIT_REQUIREMENTS = "requirements-toolkit.txt"
 _AGENT_REQUIREMENTS = "requirements-agents.txt"

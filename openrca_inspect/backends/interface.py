@@ -11,11 +11,14 @@ import anyio
 from inspect_ai.util import ExecResult, SandboxEnvironment, SandboxEnvironmentSpec
 
 from openrca_inspect.backends.settings import SandboxSettings, default_sandboxes
+from openrca_inspect.data import csv_cache
 from openrca_inspect.data.source import Source
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.protocol import OVERTIME_SECONDS, Call
 from openrca_inspect.runtime.pull.cache import Scope
 from openrca_inspect.runtime.tables.copies import Copy
+
+MAKING_MODULE = "openrca_inspect.runtime.csv_cache.making"
 
 Send = Callable[[Call], Awaitable[ExecResult[str]]]
 """Passes a call to a kernel. The result is what its client would print."""
@@ -43,6 +46,15 @@ class Files(NamedTuple):
     scope: Scope | None
     sizes: dict[str, int]
     copies: list[Copy]
+
+
+class Making(NamedTuple):
+    """The arguments of `MAKING_MODULE`, which stores the frame of a CSV file."""
+
+    csv: Path
+    version: str
+    draft: Path
+    most_bytes: int
 
 
 class Launched(NamedTuple):
@@ -90,6 +102,21 @@ class Backend(ABC):
         self, source: Source, scopes: Iterable[Scope | None]
     ) -> dict[Scope | None, SandboxEnvironmentSpec]:
         """For each scope, a sandbox that sees its telemetry and no other."""
+
+    def csv_cache_folder(self, source: Source, sizes: dict[str, int]) -> Path | None:
+        """Where the source's stored frames lie, if any of these files is to have one."""
+        if not (self.settings.csv_cache_bytes and csv_cache.large_files(sizes)):
+            return None
+        return csv_cache.folder_for(source.root, self.csv_reader) if self.csv_reader else None
+
+    @property
+    def csv_reader(self) -> str:
+        """All that decides what `pd.read_csv` makes of a file. Empty if none can be stored."""
+        return ""
+
+    def making_command(self, source: Source, making: Making) -> list[str]:
+        """It reads with the same pandas as the model's code, and out of that code's reach."""
+        raise NotImplementedError
 
     @classmethod  # noqa: B027
     def begin_run(cls, cleans_up: bool, say: Callable[[str], object]) -> None:

@@ -5,6 +5,8 @@ import os
 import sys
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
+from functools import cached_property
+from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,16 +16,20 @@ from inspect_ai.util import SandboxEnvironment, SandboxEnvironmentSpec
 from openrca_inspect.backends.channel import Channel
 from openrca_inspect.backends.image import PACKAGE
 from openrca_inspect.backends.interface import (
+    MAKING_MODULE,
     Backend,
     Files,
     Kernel,
     Launched,
+    Making,
     SandboxFault,
     copy_sizes,
 )
-from openrca_inspect.backends.settings import toolkit_variables
+from openrca_inspect.backends.settings import default_sandboxes, toolkit_variables
 from openrca_inspect.data.columnar import columnar_folder
+from openrca_inspect.data.csv_cache import large_files
 from openrca_inspect.data.source import Source
+from openrca_inspect.runtime.csv_cache.entries import FOLDER_VARIABLE, file_names
 from openrca_inspect.runtime.protocol import STREAMS
 from openrca_inspect.runtime.pull.cache import Scope
 from openrca_inspect.runtime.tables.copies import Copy
@@ -52,6 +58,16 @@ class Local(Backend):
         self, source: Source, scopes: Iterable[Scope | None]
     ) -> dict[Scope | None, SandboxEnvironmentSpec]:
         return dict.fromkeys(scopes, SandboxEnvironmentSpec("local"))
+
+    @cached_property
+    def csv_reader(self) -> str:
+        versions = [version(name) for name in ("openrca-inspect", "pandas", "numpy", "pyarrow")]
+        # pandas splits a file by the number of CPUs.
+        return repr((sys.executable, sys.version, versions, default_sandboxes()))
+
+    def making_command(self, source: Source, making: Making) -> list[str]:
+        variables = [f"{name}={value}" for name, value in _inherited().items()]
+        return ["env", "-i", *variables, sys.executable, "-Pm", MAKING_MODULE, *map(str, making)]
 
     async def connect(
         self, sandbox: SandboxEnvironment, source: Source, sizes: dict[str, int], copies: list[Copy]
@@ -85,13 +101,20 @@ class Local(Backend):
     ) -> dict[str, str]:
         """Link the files into a data folder with no labels, and give a kernel's environment."""
         data_dir = _link(source.locate, sizes, folder / "data")
-        variables = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        variables |= {"DATA_DIR": data_dir, "IPYTHONDIR": str(folder / "ipython")}
+        variables = _inherited() | {"DATA_DIR": data_dir, "IPYTHONDIR": str(folder / "ipython")}
+        if frames := self.csv_cache_folder(source, sizes):
+            # A link may be made before its frame is.
+            names = [name for path in large_files(sizes) for name in file_names(path)]
+            variables[FOLDER_VARIABLE] = _link(frames.joinpath, names, folder / "csv-cache")
         if self.settings.toolkit:
             locate = columnar_folder(source).joinpath
             columnar_dir = _link(locate, copy_sizes(copies), folder / "columnar")
             variables |= toolkit_variables(columnar_dir, self.settings.memory_bytes)
         return variables
+
+
+def _inherited() -> dict[str, str]:
+    return {name: os.environ[name] for name in _INHERITED if name in os.environ}
 
 
 def _end_descendants(pid: int | None) -> None:

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from openrca_inspect.runtime.errors import OpenRCAError
+from openrca_inspect.switches import yes_or_no
 
 BASE_IMAGE = "python:3.11-slim"
 SANDBOX_DATA_DIR = "/data/openrca"
 COLUMNAR_DIR = "/opt/openrca/columnar"
 MEMORY = "8g"
 CPUS = 2
+CSV_CACHE = "16g"
 CELL_TIMEOUT = 300
 CLAIM = "openrca-telemetry"
 
@@ -42,6 +44,8 @@ class SandboxSettings:
     cpus: float
     cell_timeout: float
     toolkit: bool
+    csv_cache_bytes: int = 0
+    """The disk that stored frames may take. 0 turns them off."""
     cluster: Cluster | None = None
     """Only for Kubernetes."""
     coding_agents: bool = False
@@ -82,13 +86,29 @@ def parse_cluster(image: object, claim: object = CLAIM, runtime_class: object = 
 
 
 def parse_memory(memory: object) -> int:
-    found = _SIZE.fullmatch(str(memory).strip())
-    size = int(float(found[1]) * 1024 ** " kmgt".index(found[2].lower() or " ")) if found else 0
+    size = _size_in_bytes(memory)
     if size < _MIN_MEMORY:
         raise OpenRCAError(
             f"memory must be at least 256m, written like 8g or 512m, not {memory!r}."
         )
     return size
+
+
+def parse_csv_cache(value: object) -> int:
+    text = str(value).strip().casefold()
+    if yes_or_no(text) is False or text in {"0", "none"}:
+        return 0
+    size = _size_in_bytes(CSV_CACHE if yes_or_no(text) else text)
+    # A bare number is bytes, and was surely meant as something else.
+    if size < 2**20:
+        raise OpenRCAError(f"csv_cache must be a size such as 20g, or false, not {value!r}.")
+    return size
+
+
+def _size_in_bytes(value: object) -> int:
+    """0 for anything that is no size."""
+    found = _SIZE.fullmatch(str(value).strip())
+    return int(float(found[1]) * 1024 ** " kmgt".index(found[2].lower() or " ")) if found else 0
 
 
 def parse_positive(name: str, value: object, unit: str = "") -> float:

@@ -9,6 +9,7 @@ import anyio
 from anyio.streams.text import TextReceiveStream
 
 from openrca_inspect.data.columnar import copies_of, remove_strays
+from openrca_inspect.data.csv_cache import give_way_to_pull
 from openrca_inspect.data.source import Source
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.files import remove_all_but
@@ -20,6 +21,7 @@ from openrca_inspect.systems.description import System
 
 async def pull_on_host(cache: Cache, scope: Scope) -> None:
     """Do what the compose service would, for a back end without it or ahead of a conversion."""
+    give_way_to_pull(cache, [scope])
     # Outside the shared pool of threads, which samples that wait for a pull could fill for hours.
     await anyio.to_thread.run_sync(
         pull_or_leave_note, cache, scope, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1)

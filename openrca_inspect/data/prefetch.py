@@ -16,6 +16,7 @@ from rich.progress import (
 )
 
 from openrca_inspect.data.columnar import columnar_folder, copies_of
+from openrca_inspect.data.csv_cache import give_way_to_pull
 from openrca_inspect.data.disguise.source import disguised_source
 from openrca_inspect.data.source import (
     DATASET,
@@ -117,6 +118,7 @@ def _fill(cache: Cache, scopes: list[Scope], verify: bool, console: Console) -> 
             console.print(f"Checking {day}")
             for path in drop_damaged(cache, day):
                 console.print(f"{path} is damaged and will be replaced")
+    give_way_to_pull(cache, scopes)
     check_disk(cache, scopes)
     with _progress_bars(cache, scopes, console):
         for scope in scopes:

@@ -94,6 +94,10 @@ class Source:
         found = self.surveys[scope.system].sizes
         return {path: size for path, size in found.items() if path.startswith(f"{scope.folder}/")}
 
+    def expected_sizes(self, scope: Scope) -> dict[str, int]:
+        """About the same, also for files that are yet to be written."""
+        return self.sizes(scope)
+
     def days(self, scope: Scope) -> list[Scope]:
         top = f"{Scope(scope.system).folder}/"
         paths = (path.removeprefix(top).split("/") for path in self.paths(scope))

@@ -84,6 +84,7 @@ class Arguments(BaseModel):
     k8s_runtime_class: str | None = None
     pilot: int | None = None
     disguise: int | None = None
+    csv_cache: str | bool = settings.CSV_CACHE
 
     @field_validator("data_dir", "k8s_image", "k8s_runtime_class", mode="before")
     @classmethod
@@ -142,6 +143,12 @@ class Arguments(BaseModel):
         settings.parse_memory(value)
         return str(value)
 
+    @field_validator("csv_cache", mode="before")
+    @classmethod
+    def _check_csv_cache(cls, value: object) -> str:
+        settings.parse_csv_cache(value)
+        return str(value)
+
     @field_validator("pilot", mode="before")
     @classmethod
     def _read_pilot(cls, value: object) -> int | None:
@@ -172,6 +179,7 @@ class Arguments(BaseModel):
             cpus=self.cpus,
             cell_timeout=self.cell_timeout,
             toolkit=self.toolkit,
+            csv_cache_bytes=settings.parse_csv_cache(self.csv_cache),
             cluster=self.cluster(),
         )
 

@@ -12,10 +12,12 @@ from inspect_ai.log import HeadlineMetric
 from inspect_ai.util import SandboxEnvironmentSpec
 
 from openrca_inspect.agents.analyst import analyst
+from openrca_inspect.backends.csv_cache import CsvCache
 from openrca_inspect.backends.interface import Backend
 from openrca_inspect.cases.cases import Case, read_cases
 from openrca_inspect.cases.pilots import choose_pilot
 from openrca_inspect.cases.splits import check_split, side_of
+from openrca_inspect.data.csv_cache import give_way_to_pull
 from openrca_inspect.data.disguise.source import DisguisedSource, disguised_source
 from openrca_inspect.data.linked_telemetry import linked_source
 from openrca_inspect.data.own_data import query_bytes, read_own_cases
@@ -26,7 +28,7 @@ from openrca_inspect.evaluation.options import Options, read_options
 from openrca_inspect.evaluation.preparation import Run, digest_prompts, prepare_case
 from openrca_inspect.evaluation.pull_progress import register_source
 from openrca_inspect.evaluation.solver_image import SolverImage
-from openrca_inspect.evaluation.supervisor import Supervisor
+from openrca_inspect.evaluation.supervisor import Day, Supervisor
 from openrca_inspect.evaluation.viewer import viewer_config
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.pull.cache import Scope
@@ -50,11 +52,14 @@ def build_task(family: str | None, arguments: Arguments) -> Task:
     sandboxes_on = partial(_sandboxes, options, source, cases)
     sandboxes = sandboxes_on(options.backend)
     samples = [case_sample(case, sandboxes[case.id]) for case in cases]
+    days = _days(options, source, cases)
     supervisor = Supervisor(
         options.backend,
-        _largest_files(options, source, cases),
+        days,
         SolverImage(options.backend, samples, sandboxes_on),
+        partial(new_csv_cache, run),
     )
+    csv_cache = new_csv_cache(run)
     # Only now, since importing it registers a hook that Inspect announces in every eval.
     from openrca_inspect.evaluation import hook  # noqa: F401
 
@@ -69,6 +74,7 @@ def build_task(family: str | None, arguments: Arguments) -> Task:
     }
     return MachineCheckedTask(
         check_machine=partial(options.backend.check_machine, source),
+        runs_day_by_day=any(csv_cache.entries(day.scope) for day in set(days.values())),
         dataset=MemoryDataset(samples, name=f"{name} (generated data)" if is_generated else name),
         setup=setup,
         solver=analyst(),
@@ -185,8 +191,10 @@ def _warn_of_disk(options: Options, source: Source, cases: list[Case]) -> None:
     if not cache or not options.backend.uses_host_data:
         return
     distinct = dict.fromkeys(_scopes(options, source, cases).values())
+    pulled = [source.plain_scope(scope) for scope in distinct if scope]
+    give_way_to_pull(cache, pulled)
     try:
-        check_disk(cache, [source.plain_scope(scope) for scope in distinct if scope])
+        check_disk(cache, pulled)
     except OpenRCAError as error:
         logger.warning(error.message)
 
@@ -200,15 +208,21 @@ def _sandboxes(
     return {case_id: sandboxes[scope] for case_id, scope in scopes.items()}
 
 
-def _largest_files(
-    options: Options, source: Source, cases: list[Case]
-) -> dict[tuple[str, int], int]:
-    """The bytes of the largest file of each case's day, by the case's system and row."""
+def _days(options: Options, source: Source, cases: list[Case]) -> dict[tuple[str, int], Day]:
+    """Each case's day, by the case's system and row."""
     if options.telemetry == "none":
         return {}
-    days = {case.id: Scope(case.system.name, case.plain.day) for case in cases}
-    largest = {day: max(source.plain.sizes(day).values(), default=0) for day in set(days.values())}
-    return {(case.system.name, case.question.row): largest[days[case.id]] for case in cases}
+    scopes = {case.id: Scope(case.system.name, case.day) for case in cases}
+    days = {
+        scope: Day(scope, max(source.expected_sizes(scope).values(), default=0))
+        for scope in set(scopes.values())
+    }
+    return {(case.system.name, case.question.row): days[scopes[case.id]] for case in cases}
+
+
+def new_csv_cache(run: Run) -> CsvCache:
+    scopes = map(run.options.scope, run.cases.values())
+    return CsvCache(run.options.backend, run.source, filter(None, scopes))
 
 
 def _provenance(options: Options, source: Source, gaps: list[str]) -> dict[str, Any]:
@@ -237,6 +251,8 @@ def _provenance(options: Options, source: Source, gaps: list[str]) -> dict[str, 
             "system_prompt_sha256": _sha256(options.prompt_template.encode()),
             **({} if options.disguise is None else {"disguise": options.disguise}),
         },
+        # No part of the protocol, since a served read gives what pandas would.
+        "csv_cache_bytes": settings.csv_cache_bytes if options.backend.uses_host_data else 0,
         **options.backend.provenance(),
     }
 

@@ -24,7 +24,7 @@ from inspect_ai.model import get_model
 
 from openrca_inspect.addresses import safe_address
 from openrca_inspect.backends.registry import BACKENDS
-from openrca_inspect.evaluation import solver_image, supervisor
+from openrca_inspect.evaluation import supervisor
 from openrca_inspect.evaluation.last_lines import print_last_lines
 from openrca_inspect.evaluation.pull_progress import PullProgress, explain_killed_pull, say
 
@@ -41,15 +41,18 @@ class Watch(Hooks):
             return
         self._runs[data.eval_id] = run
         _record_server(data.spec)
-        solver_image.note_plan(data.eval_id, data.plan)
+        supervisor.note_plan(data.eval_id, data.plan)
         backend = BACKENDS[run["protocol"]["sandbox"]]
         cleans_up = data.spec.config.sandbox_cleanup is not False
         await anyio.to_thread.run_sync(backend.begin_run, cleans_up, say)
 
     async def on_sample_init(self, data: SampleInit) -> None:
-        if data.eval_id in self._runs:
-            await supervisor.schedule_unlogged_sample(data.summary.id, data.summary.epoch)
-            await self._pulls.prepare(self._runs[data.eval_id], data.summary.metadata)
+        run, sample = self._runs.get(data.eval_id), data.summary
+        if run is None:
+            return
+        await supervisor.schedule_unlogged_sample(sample.id, sample.epoch)
+        await self._pulls.prepare(run, sample.metadata, supervisor.has_reads_to_share(sample.id))
+        await supervisor.share_reads(sample.id, sample.epoch)
 
     async def on_sample_attempt_start(self, data: SampleAttemptStart) -> None:
         supervisor.start_try()
@@ -63,6 +66,7 @@ class Watch(Hooks):
     async def on_sample_end(self, data: SampleEnd) -> None:
         # A try whose sandbox never started has no end of its own.
         supervisor.end_try(data.sample.error)
+        supervisor.end_sample(data.sample.id, data.sample.epoch)
         explain_killed_pull(data.sample)
 
     async def on_task_end(self, data: TaskEnd) -> None:

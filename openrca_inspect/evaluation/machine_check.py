@@ -4,15 +4,19 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from openrca_inspect.evaluation.renumbered import RenumberableTask
+from openrca_inspect.evaluation.shared_reads import DayByDay
 from openrca_inspect.runtime.errors import OpenRCAError
 
 
 class MachineCheckedTask(RenumberableTask):
     """A program may build a task only to look at its samples, which needs no Docker."""
 
-    def __init__(self, check_machine: Callable[[], None], **options: Any) -> None:
+    def __init__(
+        self, check_machine: Callable[[], None], runs_day_by_day: bool, **options: Any
+    ) -> None:
         """`check_machine` warns of doubts, and raises if no sandbox could start."""
         super().__init__(**options)
+        self._runs_day_by_day = runs_day_by_day
         self._failed_check: Callable[[], None] | None = None
         try:
             check_machine()
@@ -29,4 +33,7 @@ class MachineCheckedTask(RenumberableTask):
             self._failed_check()
         copied = object.__new__(type(self))
         vars(copied).update(vars(self))
+        # Only in the copy, so that a program which looks at the samples finds them in order.
+        if self._runs_day_by_day and not self.dataset.shuffled:
+            copied.dataset = DayByDay(self.dataset)
         return copied

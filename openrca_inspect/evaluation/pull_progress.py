@@ -37,8 +37,11 @@ class PullProgress:
     def __init__(self) -> None:
         self._followers: dict[tuple[Path, Scope], asyncio.Task[None]] = {}
 
-    async def prepare(self, run: dict[str, Any], case: dict[str, Any]) -> None:
-        """`run` and `case` are the metadata that the log has of the task and of the sample."""
+    async def prepare(self, run: dict[str, Any], case: dict[str, Any], is_read_first: bool) -> None:
+        """`run` and `case` are the metadata that the log has of the task and of the sample.
+
+        If the telemetry `is_read_first`, before the sandbox starts, that cannot pull it.
+        """
         protocol = run["protocol"]
         if protocol["telemetry"] == "none":
             return
@@ -51,7 +54,8 @@ class PullProgress:
         plain, pulled = source.plain, source.plain_scope(scope)
         if plain.cache and plain.needs_pull(pulled):
             self._follow_once(plain.cache, pulled)
-            if not backend.pulls_for_itself() or protocol["toolkit"] or plain is not source:
+            is_needed_now = is_read_first or protocol["toolkit"] or plain is not source
+            if is_needed_now or not backend.pulls_for_itself():
                 await pull_on_host(plain.cache, pulled)
         if not plain.needs_pull(pulled):
             # The sample's set-up tries again, and makes a failure the sample's error.

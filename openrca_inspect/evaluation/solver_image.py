@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import anyio
 from inspect_ai.dataset import Sample
-from inspect_ai.log import EvalPlan, EvalSpec
+from inspect_ai.log import EvalSpec
 from inspect_ai.util import SandboxEnvironmentSpec
 
 from openrca_inspect.backends.interface import Backend
@@ -18,12 +18,6 @@ Sandboxes = dict[str, SandboxEnvironmentSpec]
 """By the case's id."""
 
 _CODING_AGENT = "openrca_inspect/coding_agent"
-_EVALS_WITH_CODING_AGENT: set[str] = set()
-
-
-def note_plan(eval_id: str, plan: EvalPlan) -> None:
-    if any(step.solver == _CODING_AGENT for step in plan.steps):
-        _EVALS_WITH_CODING_AGENT.add(eval_id)
 
 
 class SolverImage:
@@ -36,11 +30,9 @@ class SolverImage:
         self._plain = {case_id: sample.sandbox for case_id, sample in self._samples.items()}
         self._with_agents: Sandboxes = {}
 
-    async def choose(self, spec: EvalSpec) -> None:
+    async def choose(self, spec: EvalSpec, solvers: list[str]) -> None:
         """Call it before any sample starts. The same task may have run with another solver."""
-        has_coding_agent = spec.eval_id in _EVALS_WITH_CODING_AGENT
-        _EVALS_WITH_CODING_AGENT.discard(spec.eval_id)
-        if has_coding_agent:
+        if _CODING_AGENT in solvers:
             # With no reset first, since another model may be running these samples.
             await self._add_coding_agents(spec)
             return

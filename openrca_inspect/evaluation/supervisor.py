@@ -7,23 +7,27 @@ sandbox and limits exist. So that is where a sample waits for memory, and where 
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 from inspect_ai.dataset import Sample
 from inspect_ai.event import LoggerEvent, SpanEndEvent
-from inspect_ai.log import EvalError, EvalSpec, Transcript, transcript
+from inspect_ai.log import EvalError, EvalPlan, EvalSpec, Transcript, transcript
 from inspect_ai.scorer import SampleScore
 from inspect_ai.util import EarlyStop
 from pydantic import JsonValue
 
 from openrca_inspect.attempts import ATTEMPT, Attempt, Reach
 from openrca_inspect.backends.admission import PLACE, Gate, Habits, Place, whole_read_bytes
+from openrca_inspect.backends.csv_cache import CsvCache
 from openrca_inspect.backends.interface import Backend
+from openrca_inspect.evaluation.shared_reads import SharedReads, may_call_python
 from openrca_inspect.evaluation.solver_image import SolverImage
 from openrca_inspect.runtime.errors import OpenRCAError
+from openrca_inspect.runtime.pull.cache import Scope
 
 RETRIES = 2
 # So many samples in a row with an error have a common cause, such as a fault in a solver.
@@ -33,6 +37,11 @@ _FIRST_TRIES_KEPT = 256
 _START_GRACE = timedelta(seconds=2)
 
 _SampleKey = tuple[str | int, int]
+
+
+class Day(NamedTuple):
+    scope: Scope
+    largest_file_bytes: int
 
 
 @dataclass
@@ -78,8 +87,10 @@ class _Evaluation:
     spec: EvalSpec
     backend: Backend
     gate: Gate
-    habits: Habits
-    whole_reads: Mapping[str | int | None, int]
+    habits: Mapping[bool, Habits]
+    """By whether the CSV cache serves the samples' reads, which makes them far lighter."""
+    largest_files: Mapping[str | int, int]
+    shared_reads: SharedReads
     unscored: dict[_SampleKey, _Try] = field(default_factory=dict)
     """The latest try at each sample that has begun and has no score yet."""
     first_tries: deque[_Try] = field(default_factory=lambda: deque(maxlen=_FIRST_TRIES_KEPT))
@@ -110,6 +121,8 @@ class _Evaluation:
 _GATES: dict[tuple[str, str], Gate] = {}
 _FATAL_ERRORS: dict[str, str] = {}
 """By task id, since an eval-set starts a failed task again at once."""
+_SOLVERS: dict[str, list[str]] = {}
+"""By eval id, until its task starts."""
 _EVALUATION: ContextVar[_Evaluation] = ContextVar("openrca_evaluation")
 _TRY: ContextVar[_Try | None] = ContextVar("openrca_try", default=None)
 
@@ -118,23 +131,32 @@ class Supervisor:
     """An `EarlyStopping`. It keeps no state of its own, since several models can share a task."""
 
     def __init__(
-        self, backend: Backend, largest_files: Mapping[tuple[str, int], int], image: SolverImage
+        self,
+        backend: Backend,
+        days: Mapping[tuple[str, int], Day],
+        image: SolverImage,
+        new_csv_cache: Callable[[], CsvCache],
     ) -> None:
-        """`largest_files` has the bytes of each case's largest file, by its system and row."""
+        """`days` has the day of each case that has telemetry, by its system and row."""
         self._backend = backend
-        self._largest_files = largest_files
+        self._days = days
         self._image = image
+        self._new_csv_cache = new_csv_cache
 
     async def start_task(self, task: EvalSpec, samples: list[Sample], epochs: int) -> str:
         if task.config.retry_on_error is None and task.config.log_samples is not False:
             # A task has no argument for this. The log records it, as it would the flag.
             task.config.retry_on_error = RETRIES
-        await self._image.choose(task)
+        solvers = _SOLVERS.pop(task.eval_id, [])
+        await self._image.choose(task, solvers)
         settings = self._backend.settings
         gate = _GATES.setdefault((task.run_id, settings.kind), Gate())
-        whole_reads = {sample.id: self._whole_read_bytes(sample) for sample in samples}
-        habits = Habits(settings.memory_bytes)
-        evaluation = _Evaluation(task, self._backend, gate, habits, whole_reads)
+        habits = {is_served: Habits(settings.memory_bytes) for is_served in (False, True)}
+        days = self._days_of(samples)
+        largest_files = {sample_id: day.largest_file_bytes for sample_id, day in days.items()}
+        scopes = {sample_id: day.scope for sample_id, day in days.items()}
+        reads = SharedReads(self._new_csv_cache(), scopes if may_call_python(solvers) else {})
+        evaluation = _Evaluation(task, self._backend, gate, habits, largest_files, reads)
         evaluation.stop(_FATAL_ERRORS.get(task.task_id, ""))
         _EVALUATION.set(evaluation)
         return "openrca_supervisor"
@@ -159,10 +181,19 @@ class Supervisor:
             raise OpenRCAError(evaluation.stop_reason)
         return {"killed_by_machine": evaluation.kills.total()}
 
-    def _whole_read_bytes(self, sample: Sample) -> int:
-        metadata = sample.metadata or {}
-        case = (metadata.get("system", ""), metadata.get("row", -1))
-        return whole_read_bytes(self._largest_files.get(case, 0))
+    def _days_of(self, samples: list[Sample]) -> dict[str | int, Day]:
+        days = {}
+        for sample in samples:
+            metadata = sample.metadata or {}
+            case = (metadata.get("system", ""), metadata.get("row", -1))
+            if sample.id is not None and case in self._days:
+                days[sample.id] = self._days[case]
+        return days
+
+
+def note_plan(eval_id: str, plan: EvalPlan) -> None:
+    """A task is built before its solver is known, and only a hook is told that."""
+    _SOLVERS[eval_id] = [step.solver for step in plan.steps]
 
 
 async def schedule_unlogged_sample(id: str | int, epoch: int) -> None:
@@ -208,14 +239,40 @@ async def _begin_try(evaluation: _Evaluation, key: _SampleKey) -> bool:
 def _place(evaluation: _Evaluation, this: _Try) -> Place:
     # Inspect applies this ceiling later. A sample that waited there would start unchecked.
     ceiling = evaluation.spec.config.max_sandboxes or evaluation.backend.default_at_once()
-    return Place(
+    place = Place(
         evaluation.gate,
-        evaluation.habits,
-        evaluation.whole_reads.get(this.key[0], whole_read_bytes(0)),
+        evaluation.habits[False],
+        whole_read_bytes(0),
         most_at_once=ceiling or math.inf,
         earlier_kills=evaluation.kills[this.key],
         has_ended=this.check_ended,
     )
+    _weigh(evaluation, place, this.key[0])
+    return place
+
+
+def _weigh(evaluation: _Evaluation, place: Place, sample_id: str | int) -> None:
+    is_served = evaluation.shared_reads.is_served(sample_id)
+    place.habits = evaluation.habits[is_served]
+    place.whole_read_bytes = whole_read_bytes(evaluation.largest_files.get(sample_id, 0), is_served)
+    place.least_share = 1 if evaluation.shared_reads.has_work(sample_id) else 0
+
+
+def has_reads_to_share(sample_id: str | int) -> bool:
+    evaluation = _EVALUATION.get(None)
+    return evaluation is not None and evaluation.shared_reads.has_work(sample_id)
+
+
+async def share_reads(sample_id: str | int, epoch: int) -> None:
+    """Have the sample's large files stored, in the memory that was set aside for the sample."""
+    evaluation = _EVALUATION.get(None)
+    if evaluation is None:
+        return
+    await evaluation.shared_reads.prepare(sample_id, epoch)
+    for (other_id, _), other in evaluation.unscored.items():
+        if other.place and other.place.least_share:
+            _weigh(evaluation, other.place, other_id)
+    evaluation.gate.admit_waiting()
 
 
 def start_try() -> None:
@@ -249,7 +306,7 @@ def end_try(error: EvalError | None) -> None:
         evaluation.gate.note_quiet_end()
     # Any other error cut the sample short, so its peak says little.
     if this.place and (error is None or reach is Reach.MACHINE):
-        evaluation.habits.learn(this.place)
+        this.place.habits.learn(this.place)
     if error:
         is_its_own = reach is Reach.DAY or (reach is Reach.CASE and evaluation.has_scores)
         this.end(error.message, is_suspect=not (is_its_own or was_crowded_out))
@@ -261,12 +318,20 @@ def end_try(error: EvalError | None) -> None:
     evaluation.gate.admit_waiting()
 
 
+def end_sample(sample_id: str | int, epoch: int) -> None:
+    """It will not be tried again."""
+    evaluation = _EVALUATION.get(None)
+    if evaluation:
+        evaluation.shared_reads.end_sample(sample_id, epoch)
+
+
 def end_evaluation(eval_id: str) -> None:
     """Free the places of samples that were cancelled, since other tasks may go on."""
     evaluation = _EVALUATION.get(None)
     if evaluation and evaluation.spec.eval_id == eval_id:
         for unfinished in evaluation.unscored.values():
             unfinished.end()
+        evaluation.shared_reads.end()
 
 
 def end_run() -> None:

@@ -130,6 +130,8 @@ class Reply(Message):
     """The name of its class, if the status is `exception`."""
     answer: str = ""
     """For `engine`, the JSON that the function returned."""
+    served_reads: int = 0
+    """How many of a cell's calls of `pd.read_csv` the CSV cache answered."""
 
 
 @dataclass(frozen=True)

@@ -16,10 +16,11 @@ from openrca_inspect.backends.calls import Link
 from openrca_inspect.cases.cases import Case
 from openrca_inspect.data.source import DATASET, REVISION, find_data_dir
 from openrca_inspect.evaluation.arguments import Arguments, read_arguments
-from openrca_inspect.evaluation.builder import case_sample, find_gaps, plan_run
+from openrca_inspect.evaluation.builder import case_sample, find_gaps, new_csv_cache, plan_run
 from openrca_inspect.evaluation.options import OWN
 from openrca_inspect.evaluation.preparation import describe_case, system_prompt
 from openrca_inspect.runtime.errors import OpenRCAError
+from openrca_inspect.runtime.pull.cache import Scope
 from openrca_inspect.sample_store import OpenRCA
 from openrca_inspect.scoring.grading import Grade
 from openrca_inspect.switches import parse_whole_number
@@ -46,6 +47,8 @@ class Environment:
         run, _ = plan_run(*_family_and_arguments(arguments))
         self._run = run
         find_gaps(run.options, run.source, list(run.cases.values()))
+        self._csv_cache = new_csv_cache(run)
+        self._days_in_use: set[Scope] = set()
         self._pool: Pool | None = None
         self._libraries: dict[str, str] = {}
 
@@ -97,6 +100,7 @@ class Environment:
         wait_for_python = partial(pool.check, launched, waits=True)
         episode = Episode(case, opening, Link(sample, launched.send), wait_for_python)
         try:
+            await self._share_reads(case)
             yield episode
         finally:
             episode.end()
@@ -123,8 +127,17 @@ class Environment:
     async def __aexit__(self, *error: object) -> None:
         pool = self._pool
         self._pool = None
+        while self._days_in_use:
+            self._csv_cache.release((self, self._days_in_use.pop()))
         if pool:
             await pool.close()
+
+    async def _share_reads(self, case: Case) -> None:
+        """Episodes come in any order, so a day is kept to the end, and none is stored twice."""
+        if self._run.options.scope(case):
+            day = Scope(case.system.name, case.day)
+            self._days_in_use.add(day)
+            await self._csv_cache.prepare(day, (self, day), logger.warning)
 
     def _begin(self, case: Case) -> tuple[OpenRCA, list[Json]]:
         sample = OpenRCA(store=Store(), libraries=self._libraries)

@@ -83,6 +83,11 @@ class Episode:
         """How often the model's code met a timeout, a restart and so on."""
         return dict(self._link.sample.kernel_events)
 
+    @property
+    def served_reads(self) -> int:
+        """How many of the model's calls of `pd.read_csv` the CSV cache answered."""
+        return self._link.sample.served_reads
+
     async def call(self, tool: str, /, **arguments: Any) -> str:
         """Call a tool, and give what the model is to read.
 

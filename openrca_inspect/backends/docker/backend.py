@@ -13,19 +13,29 @@ from inspect_ai.util import SandboxEnvironment, SandboxEnvironmentSpec
 from openrca_inspect.backends.channel import Channel
 from openrca_inspect.backends.containers import ContainerBackend
 from openrca_inspect.backends.docker import engine_checks
-from openrca_inspect.backends.docker.compose import agent_service, compose_file
+from openrca_inspect.backends.docker.compose import agent_service, compose_file, frame_mounts
 from openrca_inspect.backends.docker.enclosing_limits import limited_cgroups_around
 from openrca_inspect.backends.docker.engine import (
     Engine,
     build_image,
+    can_mount,
     has_image,
     inspect_engine,
     remove_container,
 )
 from openrca_inspect.backends.docker.orphans import claim_new_containers, remove_orphans
 from openrca_inspect.backends.docker.run_command import run_command
-from openrca_inspect.backends.interface import Files, Kernel, Launched, copy_sizes
+from openrca_inspect.backends.interface import (
+    MAKING_MODULE,
+    Files,
+    Kernel,
+    Launched,
+    Making,
+    copy_sizes,
+)
 from openrca_inspect.backends.settings import default_sandboxes
+from openrca_inspect.backends.templates import read_only_mount
+from openrca_inspect.data.derived import own_folder
 from openrca_inspect.data.source import Source
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.pull.cache import Scope
@@ -71,7 +81,31 @@ class Docker(ContainerBackend):
     ) -> dict[Scope | None, SandboxEnvironmentSpec]:
         must_build = not (self._engine and has_image(self.image.name))
         save = partial(compose_file, self.settings, self.image, self._engine, must_build, source)
-        return {scope: SandboxEnvironmentSpec("docker", str(save(scope))) for scope in scopes}
+        files = {scope: save(scope, self._frames(source, scope)) for scope in scopes}
+        return {scope: SandboxEnvironmentSpec("docker", str(file)) for scope, file in files.items()}
+
+    def _frames(self, source: Source, scope: Scope | None) -> Path | None:
+        return self.csv_cache_folder(source, source.expected_sizes(scope) if scope else {})
+
+    @cached_property
+    def csv_reader(self) -> str:
+        if not (self._engine and can_mount(own_folder())):
+            return ""
+        # pandas splits a file by the number of CPUs. And where a read does not fit in the memory
+        # limit, no frame may stand in for it.
+        limits = (self.settings.cpus, self._engine.cpus, self.settings.memory_bytes)
+        return repr((self.image.name, limits))
+
+    def making_command(self, source: Source, making: Making) -> list[str]:
+        engine = self._engine or inspect_engine()
+        csv, draft = "/mnt/table.csv", "/mnt/draft"
+        writable = read_only_mount(making.draft, draft) | {"read_only": False}
+        arguments = [csv, making.version, draft, str(making.most_bytes)]
+        service = agent_service(self.settings, self.image, engine, source, None) | {
+            "command": ["python3", "-Pm", MAKING_MODULE, *arguments],
+            "volumes": [read_only_mount(making.csv.resolve(), csv), writable],
+        }
+        return run_command(service, f"openrca-csv-{uuid.uuid4().hex[:12]}")
 
     @classmethod
     def begin_run(cls, cleans_up: bool, say: Callable[[str], object]) -> None:
@@ -109,6 +143,7 @@ class Docker(ContainerBackend):
     async def launch(self, source: Source, files: Files) -> AsyncIterator[Launched]:
         engine, name = self._engine or inspect_engine(), f"openrca-episode-{uuid.uuid4().hex[:12]}"
         service = agent_service(self.settings, self.image, engine, source, files.scope)
+        service["volumes"] += frame_mounts(self._frames(source, files.scope), files.scope)
         channel = await Channel.open(run_command(service, name))
         try:
             yield Launched(channel.send, self.kernel(files.sizes, copy_sizes(files.copies)).sizes)

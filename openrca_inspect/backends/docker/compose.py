@@ -21,6 +21,7 @@ from openrca_inspect.backends.templates import (
 )
 from openrca_inspect.data.columnar import columnar_folder
 from openrca_inspect.data.source import Source
+from openrca_inspect.runtime.csv_cache.entries import SANDBOX_FOLDER
 from openrca_inspect.runtime.files import make_open_folder
 from openrca_inspect.runtime.pull.cache import Scope
 from openrca_inspect.runtime.tables.copies import make_folder
@@ -33,11 +34,13 @@ def compose_file(
     must_build: bool,
     source: Source,
     scope: Scope | None,
+    frames: Path | None,
 ) -> Path:
     """Save the compose file for a sandbox that sees `scope`, and return its lasting path."""
     values = _values(settings, image, engine, image.save_context() if must_build else "")
     project = _project(values, settings, engine, source, scope)
     agent = project["services"]["default"]
+    agent["volumes"] += frame_mounts(frames, scope)
     if not must_build:
         # Even a cached build asks the registry about the base image, which fails offline.
         del agent["build"]
@@ -58,6 +61,14 @@ def agent_service(
     """The service that runs the model's code, as that file has it, for an image that is built."""
     project = _project(_values(settings, image, engine, ""), settings, engine, source, scope)
     return {key: value for key, value in project["services"]["default"].items() if key != "build"}
+
+
+def frame_mounts(frames: Path | None, scope: Scope | None) -> list[dict[str, Any]]:
+    """The scope's part of the CSV cache."""
+    if frames is None or scope is None:
+        return []
+    make_open_folder(frames / scope.folder)
+    return [read_only_mount(frames / scope.folder, f"{SANDBOX_FOLDER}/{scope.folder}")]
 
 
 def _values(

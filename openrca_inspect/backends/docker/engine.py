@@ -7,9 +7,11 @@ import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import docker
 from docker.errors import APIError, DockerException, ImageNotFound
+from docker.types import Mount
 
 from openrca_inspect.backends.image import Image
 from openrca_inspect.runtime.errors import OpenRCAError
@@ -17,6 +19,8 @@ from openrca_inspect.runtime.errors import OpenRCAError
 NOBODY = "65534:65534"
 _CONTROLLERS = {"memory": "MemoryLimit", "cpus": "CpuCfsQuota", "processes": "PidsLimit"}
 _TIMEOUT_SECONDS = 15
+_EMPTY_IMAGE = "openrca-inspect-empty"
+_EMPTY_ARCHIVE = bytes(1024)
 _OUTPUT_SHOWN = 2000
 # Inspect compares the server's version, which is Podman's own, with those of Docker Engine.
 PODMAN = (
@@ -109,6 +113,29 @@ def has_image(name: str) -> bool:
         except ImageNotFound:
             return False
     return True
+
+
+def mount_error(folder: Path, image: str) -> str | None:
+    """What the engine says if it cannot see the folder."""
+    mount = Mount("/probe", str(folder), type="bind", read_only=True)
+    with connect() as client:
+        try:
+            # The engine checks a mount's source on creation, so nothing has to run.
+            client.containers.create(image, ["true"], mounts=[mount], network_mode="none").remove()
+        except APIError as error:
+            return str(error.explanation)
+    return None
+
+
+def can_mount(folder: Path) -> bool:
+    """Tried with an empty image, since the engine may have no other yet."""
+    with suppress(OpenRCAError, OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        if not has_image(_EMPTY_IMAGE):
+            with connect() as client:
+                client.api.import_image_from_data(_EMPTY_ARCHIVE, _EMPTY_IMAGE)
+        return mount_error(folder, _EMPTY_IMAGE) is None
+    return False
 
 
 def remove_container(name: str) -> None:

@@ -7,10 +7,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from docker.errors import APIError
-from docker.types import Mount
-
-from openrca_inspect.backends.docker.engine import NOBODY, PODMAN, Engine, connect, has_image
+from openrca_inspect.backends.docker.engine import (
+    NOBODY,
+    PODMAN,
+    Engine,
+    has_image,
+    mount_error,
+)
 from openrca_inspect.data.source import Source
 from openrca_inspect.runtime.pull.cache import Scope
 
@@ -74,11 +77,5 @@ def folder_problem(engine: Engine, folder: Path, images: Iterable[str]) -> str |
     if image is None or not folder.exists():
         is_local = urlsplit(engine.address).hostname in {"localhost", "127.0.0.1", "::1"}
         return None if is_local else f"The Docker engine is remote, and may not see {folder}. {fix}"
-    with connect() as client:
-        mount = Mount("/probe", str(folder), type="bind", read_only=True)
-        try:
-            # The engine checks a mount's source on creation, so nothing has to run.
-            client.containers.create(image, ["true"], mounts=[mount], network_mode="none").remove()
-        except APIError as error:
-            return f"The Docker engine cannot see {folder} ({error.explanation}). {fix}"
-    return None
+    error = mount_error(folder, image)
+    return error and f"The Docker engine cannot see {folder} ({error}). {fix}"

@@ -99,6 +99,14 @@ class DisguisedSource(Source):
         """0 for a file that is yet to be written."""
         return {twin.path: twin.size() or 0 for twin in self.twins(scope)}
 
+    def expected_sizes(self, scope: Scope) -> dict[str, int]:
+        recipe = self.recipes[scope.system]
+        sizes = {}
+        for path, size in self.plain.sizes(self.plain_scope(scope)).items():
+            if twin := recipe.twin(self.plain.locate(path), self.root, path):
+                sizes[twin.path] = size
+        return sizes
+
     def twins(self, scope: Scope) -> list[Twin]:
         recipe, paths = self.recipes[scope.system], self.plain.paths(self.plain_scope(scope))
         twins = (recipe.twin(self.plain.locate(path), self.root, path) for path in paths)

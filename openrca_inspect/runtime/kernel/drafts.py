@@ -24,6 +24,7 @@ class Report(Message):
     """The name of the class of what was raised."""
     answer: str = ""
     """What an engine call returned."""
+    served_reads: int = 0
 
 
 @dataclass
@@ -42,6 +43,7 @@ class Draft:
     status: Status = "ok"
     exception: str = ""
     answer: str = ""
+    served_reads: int = 0
 
     def tell(self, note: str, *events: Event) -> None:
         """Add a note for the model, and events for the log to count."""
@@ -67,4 +69,5 @@ class Draft:
             status="refused" if self.refusal else self.status,
             exception=self.exception if self.status == "exception" else "",
             answer=self.answer,
+            served_reads=self.served_reads,
         )

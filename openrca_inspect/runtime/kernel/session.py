@@ -84,6 +84,7 @@ class Session:
         draft.images = report.images
         draft.succeeded = report.succeeded
         draft.answer = report.answer
+        draft.served_reads = report.served_reads
         if in_time and not report.succeeded and not report.exiting:
             draft.status = "exception"
             draft.exception = report.exception

@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from openrca_inspect.runtime.csv_cache.entries import FOLDER_VARIABLE, SANDBOX_FOLDER
+from openrca_inspect.runtime.csv_cache.serving import ReadServer
 from openrca_inspect.runtime.kernel.drafts import Report
 from openrca_inspect.runtime.kernel.engine_entry import call_engine
 from openrca_inspect.runtime.kernel.shell import start_shell
@@ -29,6 +31,10 @@ class _Worker:
     def __init__(self, work_dir: Path) -> None:
         self._work_dir = self._folder = work_dir
         self._shell = start_shell()
+        frames = Path(os.environ.get(FOLDER_VARIABLE, SANDBOX_FOLDER))
+        self._reads = ReadServer(Path(os.environ["DATA_DIR"]), frames)
+        if frames.is_dir():
+            self._reads.install()
         self._take_images: Callable[[], list[str]] = list
         if os.environ.get("COLUMNAR_DIR"):
             from openrca_inspect.runtime.toolkit.shell_setup import install
@@ -41,6 +47,7 @@ class _Worker:
     def run(self, call: Call) -> Report:
         folder_lost = self._enter_folder()
         outcome = _Outcome()
+        self._reads.served = 0
         # IPython lets an interrupt between two statements through, and its own failure to print.
         with suppress(KeyboardInterrupt, Exception):
             try:
@@ -63,6 +70,7 @@ class _Worker:
             folder_lost=folder_lost,
             exception=exception[:_MAX_CLASS_NAME_LENGTH],
             answer=outcome.answer,
+            served_reads=self._reads.served,
         )
 
     def _run_cell(self, code: str) -> _Outcome:

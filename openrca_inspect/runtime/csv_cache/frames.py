@@ -1,0 +1,129 @@
+"""A frame in a file, from which it comes back without being copied.
+
+The frame is pickled, so every detail of it is kept. Its arrays are written beside the pickle, and
+loading maps them into memory. So they lie in the page cache, which all sandboxes share. The map is
+private: a page that is written to is copied first, and no other frame sees the change.
+
+The file holds the arrays, then the pickled `Contents`, and then the place of that.
+"""
+
+import io
+import mmap
+import os
+import pickle
+import struct
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+_ALIGNMENT = 64
+_Place = tuple[int, int]
+"""A first byte, and the byte after the last."""
+_LAST_PLACE = struct.Struct("<QQ")
+
+
+@dataclass
+class Contents:
+    settings: list[object]
+    """The `reading_settings` of this read."""
+    warnings: list[Warning] = field(default_factory=list)
+    selectable: set[str] = field(default_factory=set)
+    """The columns that a read with `usecols` was seen to give alike."""
+    frame: bytes = b""
+    buffers: list[_Place] = field(default_factory=list)
+
+
+def reading_settings(read_csv: Callable[..., pd.DataFrame]) -> list[object]:
+    """What pandas' options do to a read. It is tried, since to ask for some of them warns."""
+    trial = read_csv(io.StringIO("text,whole,fraction,truth\nx,1,0.5,True\n,2,,False\n"))
+    settings: list[object] = list(trial.dtypes)
+    with suppress(KeyError):
+        settings.append(pd.get_option("mode.max_threads"))
+    return settings
+
+
+class FrameWriter:
+    def __init__(self, file: BinaryIO, most_bytes: int) -> None:
+        self._file = file
+        self._most_bytes = most_bytes
+
+    def write_frame(self, frame: pd.DataFrame, contents: Contents) -> None:
+        def write_buffer(buffer: pickle.PickleBuffer) -> None:
+            contents.buffers.append(self._write(buffer.raw()))
+
+        pickled = io.BytesIO()
+        pickler = _Pickler(pickled, protocol=5, buffer_callback=write_buffer)
+        pickler.writer = self
+        pickler.dump(frame)
+        contents.frame = pickled.getvalue()
+
+    def write_objects(self, values: NDArray[Any]) -> _Place:
+        return self._write(pickle.dumps(values, protocol=5))
+
+    def finish(self, contents: Contents) -> None:
+        place = self._write(pickle.dumps(contents))
+        self._file.write(_LAST_PLACE.pack(*place))
+        self._file.flush()
+        os.fsync(self._file.fileno())
+
+    def _write(self, data: bytes | memoryview) -> _Place:
+        self._file.write(bytes(-self._file.tell() % _ALIGNMENT))
+        start = self._file.tell()
+        if start + len(data) + _LAST_PLACE.size > self._most_bytes:
+            raise OSError("There is no room for it.")
+        self._file.write(data)
+        return start, start + len(data)
+
+
+class _Pickler(pickle.Pickler):
+    writer: FrameWriter
+
+    def reducer_override(self, value: Any) -> Any:
+        # pandas would join the chunks, which takes as much memory again.
+        if type(value) is pd.arrays.ArrowStringArray:
+            return partial(type(value), dtype=value.dtype), (value.__arrow_array__(),)
+        return NotImplemented
+
+    def persistent_id(self, value: Any) -> object:
+        """Columns of Python objects cannot be mapped. Set apart, they load only when needed."""
+        is_column = isinstance(value, np.ndarray) and value.ndim == 2
+        if is_column and value.dtype == object:
+            return self.writer.write_objects(value), value.shape
+        return None
+
+
+class StoredFrame:
+    def __init__(self, path: Path) -> None:
+        with path.open("rb") as file:
+            self._bytes = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+        last_place = _LAST_PLACE.unpack(self._bytes[-_LAST_PLACE.size :])
+        self.contents: Contents = pickle.loads(self._at(last_place))
+
+    def load(self, with_objects: bool = True) -> pd.DataFrame:
+        """Call it once. Without objects, a column of Python objects holds only None."""
+
+        def load_objects(record: tuple[_Place, tuple[int, int]]) -> NDArray[Any]:
+            place, shape = record
+            if not with_objects:
+                return np.broadcast_to(np.array(None), shape)
+            values: NDArray[Any] = pickle.loads(self._at(place))
+            # pandas uses one NaN throughout, and a set or a list can tell it from another.
+            values[values != values] = np.nan
+            return values
+
+        buffers = map(self._at, self.contents.buffers)
+        unpickler = pickle.Unpickler(io.BytesIO(self.contents.frame), buffers=buffers)
+        unpickler.persistent_load = load_objects  # type: ignore[method-assign, assignment]
+        frame: pd.DataFrame = unpickler.load()
+        return frame
+
+    def _at(self, place: _Place) -> memoryview:
+        start, end = place
+        return self._bytes[start:end]
