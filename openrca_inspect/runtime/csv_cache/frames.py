@@ -88,7 +88,8 @@ class _Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         # pandas would join the chunks, which takes as much memory again.
         if type(value) is pd.arrays.ArrowStringArray:
-            return partial(type(value), dtype=value.dtype), (value.__arrow_array__(),)
+            array: Any = value
+            return partial(type(array), dtype=array.dtype), (array.__arrow_array__(),)
         return NotImplemented
 
     def persistent_id(self, value: Any) -> object:
@@ -120,7 +121,7 @@ class StoredFrame:
 
         buffers = map(self._at, self.contents.buffers)
         unpickler = pickle.Unpickler(io.BytesIO(self.contents.frame), buffers=buffers)
-        unpickler.persistent_load = load_objects  # type: ignore[method-assign, assignment]
+        unpickler.persistent_load = load_objects  # type: ignore[method-assign]
         frame: pd.DataFrame = unpickler.load()
         return frame
 

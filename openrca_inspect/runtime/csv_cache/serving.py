@@ -3,7 +3,7 @@
 import os
 import warnings
 from contextlib import suppress
-from functools import wraps
+from functools import update_wrapper
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,6 @@ class ReadServer:
     def install(self) -> None:
         original = self._original
 
-        @wraps(original)
         def read_csv(*args: Any, **kwargs: Any) -> Any:
             stored = None
             with suppress(Exception):
@@ -47,7 +46,7 @@ class ReadServer:
 
         # pandas' warnings name the first caller whose file is not one of pandas' own.
         read_csv.__code__ = read_csv.__code__.replace(co_filename=original.__code__.co_filename)
-        pd.read_csv = read_csv
+        pd.read_csv = update_wrapper(read_csv, original)
 
     def _stored_read(self, filepath_or_buffer: Any, *, usecols: Any = None, **others: Any) -> _Read:
         """Raises anything at all if the call is not known to give just this."""
@@ -67,7 +66,7 @@ class ReadServer:
             return stored.load(), contents.warnings
 
         whole = stored.load(with_objects=False)
-        names = _selected(usecols, list(whole))
+        names = _selected(usecols, list(whole.columns))
         _require(contents.selectable.issuperset(names))
         return pd.DataFrame({name: whole[name] for name in names}, copy=False), []
 
