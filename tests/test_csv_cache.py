@@ -138,13 +138,16 @@ def test_a_day_that_is_still_needed_is_not_deleted(three_days, made):
 
 
 @pytest.mark.usefixtures("instant_kernel")
-def test_a_later_run_stores_only_what_has_changed(three_days, tmp_path, made):
+def test_a_later_run_stores_what_has_changed_and_drops_what_is_gone(three_days, tmp_path, made):
     data = shutil.copytree(three_days, tmp_path / "data")
     run(task(data, num_examples=3))
     (data / "Bank/telemetry/2021_03_06" / SPANS).touch()
     frames()[2].write_bytes(b"damaged")
     run(task(data, num_examples=3))
     assert sorted(made) == ["04", "06", "06", "07", "07"]
+    (data / "Bank/telemetry/2021_03_07" / SPANS).unlink()
+    task(data, num_examples=1)
+    assert [frame.parts[-3] for frame in frames()] == ["2021_03_04", "2021_03_06"]
 
 
 def test_a_solver_without_the_python_tool_stores_nothing(three_days):

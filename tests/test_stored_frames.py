@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import pickle
 import traceback
 import warnings
 from pathlib import Path
@@ -208,6 +209,7 @@ def test_which_calls_are_served(cache, monkeypatch):
         assert not cache.is_served(*args)
     with csv.open() as file:
         assert len(pd.read_csv(file)) == 2
+    assert pickle.loads(pickle.dumps(pd.read_csv)) is pd.read_csv
 
 
 @pytest.mark.filterwarnings("ignore:.*infer_string")

@@ -15,7 +15,7 @@ import anyio
 from openrca_inspect.backends.interface import Backend, Making
 from openrca_inspect.data import csv_cache
 from openrca_inspect.data.source import Source
-from openrca_inspect.runtime.csv_cache.entries import Entry, version_of
+from openrca_inspect.runtime.csv_cache.entries import FRAME_SUFFIX, Entry, version_of
 from openrca_inspect.runtime.files import make_open_folder, open_to_all
 from openrca_inspect.runtime.lease import with_lease
 from openrca_inspect.runtime.pull.cache import Scope
@@ -35,8 +35,21 @@ class CsvCache:
         """`scopes` are all that the run's sandboxes will see, whose pulls must keep their room."""
         self._backend = backend
         self._source = source
-        self._pulled = {source.plain_scope(scope) for scope in scopes}
+        self._scopes = set(scopes)
         self._given_up: set[Entry] = set()
+
+    def remove_outdated(self) -> None:
+        """No sandbox may find in a frame what has since been taken out of the data folder."""
+        for scope in self._scopes:
+            folder = self._backend.csv_cache_folder(
+                self._source, self._source.expected_sizes(scope)
+            )
+            if folder is None:
+                continue
+            for frame_file in (folder / scope.folder).rglob(f"*{FRAME_SUFFIX}"):
+                path = frame_file.relative_to(folder).with_suffix("").as_posix()
+                if not Entry(self._source.locate(path), frame_file).is_ready():
+                    csv_cache.remove(frame_file)
 
     def entries(self, day: Scope) -> list[Entry]:
         """One for each large file, largest first. It is ready or not."""
@@ -120,7 +133,9 @@ class CsvCache:
         room = csv_cache.make_room(
             wanted_bytes,
             self._backend.settings.csv_cache_bytes,
-            csv_cache.bytes_to_pull(self._source.plain.cache, self._pulled),
+            csv_cache.bytes_to_pull(
+                self._source.plain.cache, map(self._source.plain_scope, self._scopes)
+            ),
             in_use={frame for frames in list(_IN_USE.values()) for frame in frames},
         )
         if room < wanted_bytes:

@@ -69,8 +69,9 @@ def give_way_to_pull(cache: Cache, scopes: Iterable[Scope]) -> None:
 
 def remove(frame_file: Path) -> None:
     """A sandbox that has mapped it goes on undisturbed."""
-    seal_of(frame_file).unlink(missing_ok=True)
-    frame_file.unlink(missing_ok=True)
+    for file in (seal_of(frame_file), frame_file):
+        with suppress(OSError):
+            file.unlink()
 
 
 def note_use(frame_file: Path) -> None:

@@ -222,7 +222,9 @@ def _days(options: Options, source: Source, cases: list[Case]) -> dict[tuple[str
 
 def new_csv_cache(run: Run) -> CsvCache:
     scopes = map(run.options.scope, run.cases.values())
-    return CsvCache(run.options.backend, run.source, filter(None, scopes))
+    csv_cache = CsvCache(run.options.backend, run.source, filter(None, scopes))
+    csv_cache.remove_outdated()
+    return csv_cache
 
 
 def _provenance(options: Options, source: Source, gaps: list[str]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from openrca_inspect.runtime.csv_cache.frames import Contents, FrameWriter, read
 from openrca_inspect.runtime.memory_counters import read_counter
 
 # The memory of a read that cannot be given back, for each byte of the file.
-_HELD_PER_BYTE = 1.8
+_HELD_PER_BYTE = 2
 # pandas infers types for a power of two of rows at a time, and never for more than these. So it
 # infers them for the same rows whether it reads in such pieces or all at once.
 _PIECE_ROWS = 2**19

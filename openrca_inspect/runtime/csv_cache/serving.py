@@ -47,6 +47,8 @@ class ReadServer:
         # pandas' warnings name the first caller whose file is not one of pandas' own.
         read_csv.__code__ = read_csv.__code__.replace(co_filename=original.__code__.co_filename)
         pd.read_csv = update_wrapper(read_csv, original)
+        # So that pickle finds it, as it must for a pool of processes.
+        read_csv.__module__ = "pandas"
 
     def _stored_read(self, filepath_or_buffer: Any, *, usecols: Any = None, **others: Any) -> _Read:
         """Raises anything at all if the call is not known to give just this."""
