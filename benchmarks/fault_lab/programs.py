@@ -1,7 +1,9 @@
 """The settings and command lines of the real programs. Each keeps its default log format."""
 
+import grp
 import json
 import os
+import pwd
 import shutil
 import subprocess
 from pathlib import Path
@@ -19,8 +21,8 @@ NEEDED = (
     "prometheus-postgres-exporter",
 )
 REDIS_MEGABYTES = 32
-# PostgreSQL refuses to run as root.
-POSTGRES_USER = "nobody" if os.geteuid() == 0 else None
+# PostgreSQL refuses to run as root, and nginx's workers give it up.
+PLAIN_USER = "nobody" if os.geteuid() == 0 else None
 
 
 def exporter_of(component: str) -> str:
@@ -42,6 +44,8 @@ def nginx(topology: Topology, ports: dict[str, int], scratch: Path, exports: Pat
     for entry in topology.entries:
         lines.append(f"location /{entry}/ {{ proxy_pass http://127.0.0.1:{ports[entry]}/; }}")
     lines.append("}}")
+    if PLAIN_USER:
+        lines.append(f"user {PLAIN_USER} {grp.getgrgid(pwd.getpwnam(PLAIN_USER).pw_gid).gr_name};")
     (scratch / "nginx.conf").write_text("\n".join(lines), encoding="utf-8")
     return ["nginx", "-p", str(scratch), "-c", "nginx.conf", "-e", "stderr"]
 
@@ -54,13 +58,11 @@ def redis(port: int, scratch: Path) -> list[str]:
 def postgres(port: int, scratch: Path) -> list[str]:
     data = scratch / "postgres"
     data.mkdir()
-    if POSTGRES_USER:
-        shutil.chown(data, POSTGRES_USER)
+    if PLAIN_USER:
+        shutil.chown(data, PLAIN_USER)
     initdb = Path(shutil.which("postgres")).resolve().with_name("initdb")
     command = [initdb, "--no-sync", "--no-locale", "-E", "UTF8", "-A", "trust", "-U", "postgres"]
-    subprocess.run(
-        [*command, data], user=POSTGRES_USER, cwd=scratch, check=True, stdout=subprocess.DEVNULL
-    )
+    subprocess.check_output([*command, data], user=PLAIN_USER, cwd=scratch, process_group=0)
     settings = {
         "listen_addresses": "127.0.0.1",
         "port": port,

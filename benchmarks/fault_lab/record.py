@@ -71,8 +71,8 @@ def record_runs(
                 recordings.append(pool.submit(record, *arguments))
     if interrupted.is_set():
         raise SystemExit("Stopped. The same command records the runs that are missing.")
-    for recording in recordings:
-        recording.result()
+    if any(recording.exception() for recording in recordings):
+        raise SystemExit("Some runs failed. The same command records the runs that are missing.")
 
 
 def record(
@@ -94,7 +94,7 @@ def record(
     except Interrupted:
         return
     except Exception as error:
-        print(f"{folder.name} failed: {error}", flush=True)
+        print(f"{folder.name} failed: {type(error).__name__}: {error}", flush=True)
         raise
     (folder / "label.json").write_text(json.dumps(label, indent=2), encoding="utf-8")
     print(f"{folder.name}: {kind} {label['cause'] or ''}", flush=True)

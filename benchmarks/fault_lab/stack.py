@@ -63,7 +63,7 @@ class Stack(ExitStack):
         redis = programs.redis(self.ports[topology.redis], self.scratch)
         self.start_program(topology.redis, redis, self.exports)
         postgres = programs.postgres(self.ports[topology.postgres], self.scratch)
-        self.start_program(topology.postgres, postgres, self.exports, programs.POSTGRES_USER)
+        self.start_program(topology.postgres, postgres, self.exports, programs.PLAIN_USER)
         self.create_table()
         for name in reversed(topology.services):
             self.start_service(name)
