@@ -88,7 +88,7 @@ def main() -> None:
     work = parser.parse_args().work.resolve()
     for system, size in SIZES.items():
         if not (work / "big" / system).exists():
-            synthesize(work / "big", system, cases=3, size=size)
+            synthesize(work / "big", system, cases=3, days=1, size=size, realism="clean")
         make_copy(work / "big", system)
         costs = [
             timed(work / "big", one.plan.start, system) for one in windows(work / "big", system)

@@ -25,7 +25,9 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = (arguments.dir or Path(scratch)).absolute()
-        synthesize(folder / "data", SYSTEMS, cases=arguments.cases, days=2, size="tiny")
+        synthesize(
+            folder / "data", SYSTEMS, cases=arguments.cases, days=2, size="tiny", realism="clean"
+        )
         totals = {rule: [0, 0, 0] for rule in RULES}
         for solver in SOLVERS:
             log, faults = run_planted(folder / "data", solver, folder / "logs")

@@ -71,9 +71,9 @@ class LargeFileHub(Hub):
 def generate(dataset: Path, served: Path) -> None:
     """Every day is there, so that the run is not partial. Only two are large."""
     record = dataset / "Bank" / "record.csv"
-    synthesize(served, "Bank", record=record, size="tiny")
+    synthesize(served, "Bank", record=record, size="tiny", realism="clean")
     with TemporaryDirectory(dir=served.parent) as work:
-        synthesize(Path(work), "Bank", days=[UNLABELLED_DAY], cases=1, size="tiny")
+        synthesize(Path(work), "Bank", days=[UNLABELLED_DAY], cases=1, size="tiny", realism="clean")
         move_day(UNLABELLED_DAY, Path(work), served)
     with record.open(encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file))

@@ -219,7 +219,7 @@ def main() -> None:
         for name in arguments.systems:
             with TemporaryDirectory(dir=work) as folder:
                 days = -(-arguments.cases // CASES_PER_DAY[name])
-                # At its default size, a clean day leaves out most minutes and many series.
+                # At its default size, a clean day has too few minutes before a half hour.
                 size = "60mb" if realism == "clean" else "small"
                 options = {"seed": arguments.seed, "cases": arguments.cases, "days": days}
                 out = Path(folder, "data")

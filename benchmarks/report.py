@@ -62,7 +62,9 @@ def write_sweep(folder: Path, skills: Sequence[float], epochs: int, scale: int =
     data = folder / "data"
     for system, count in CASES.items():
         days = [f"{date(2021, 1, 1) + timedelta(day):%Y_%m_%d}" for day in range(4 * scale)]
-        synthesize(data, systems=system, cases=count * scale, days=days, size="tiny")
+        synthesize(
+            data, systems=system, cases=count * scale, days=days, size="tiny", realism="clean"
+        )
     cases = [case for system in all_systems() for case in read_cases(data, system)]
     dataset = openrca(data_dir=str(data), sandbox="local").dataset
     log = real_log(folder)

@@ -108,7 +108,11 @@ def main(dataset: Path, work: Path) -> None:
     random_source = random.Random(0)
     for system in select_systems():
         synthesize(
-            work / "hub", system.name, record=dataset / system.name / "record.csv", size="tiny"
+            work / "hub",
+            system.name,
+            record=dataset / system.name / "record.csv",
+            size="tiny",
+            realism="clean",
         )
     hub, model = Hub(work / "hub"), ModelServer()
     hub.page_size = 20

@@ -17,7 +17,7 @@ def measure(system: str, size: str) -> tuple[int, float, int]:
     """The bytes written, the seconds taken and the process's peak resident bytes."""
     with TemporaryDirectory() as folder:
         start = time.perf_counter()
-        written = synthesize(Path(folder), system, size=size).bytes
+        written = synthesize(Path(folder), system, days=1, size=size).bytes
         seconds = time.perf_counter() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return written, seconds, peak * (1 if sys.platform == "darwin" else 1024)

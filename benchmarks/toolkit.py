@@ -144,7 +144,7 @@ def print_overhead(work: str, ours: float, theirs: float) -> None:
 def measure(folder: Path) -> None:
     data, thin, lettered = (folder / name for name in ("data", "thin", "lettered"))
     if not data.exists():
-        synthesize(data, "Bank", size=DAY_SIZE)
+        synthesize(data, "Bank", days=1, size=DAY_SIZE, realism="clean")
     case = read_cases(data, select_systems("Bank")[0])[0]
     for variant, write in ((thin, write_thinner), (lettered, write_lettered)):
         if not variant.exists():

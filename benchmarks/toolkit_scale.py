@@ -59,7 +59,8 @@ def measure(folder: Path) -> None:
     data = folder / "data"
     if not data.exists():
         for system in SYSTEMS:
-            synthesize(data, system, cases=3, size=LARGEST_DAY if system == "Bank" else "real")
+            size = LARGEST_DAY if system == "Bank" else "real"
+            synthesize(data, system, cases=3, days=1, size=size, realism="clean")
     shutil.rmtree(folder / "cache", ignore_errors=True)
     sizes = [path.stat().st_size for path in data.glob("**/telemetry/**/*.csv")]
     built = build_copy(data)

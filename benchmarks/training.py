@@ -166,7 +166,8 @@ def main() -> None:
     parser.add_argument("--only", choices=["latency", "memory", "soak"])
     options = parser.parse_args()
     with TemporaryDirectory() as folder:
-        synthesize(data_dir := f"{folder}/data", systems="Bank", cases=8, days=2)
+        data_dir = f"{folder}/data"
+        synthesize(data_dir, systems="Bank", cases=8, days=2, size="tiny", realism="clean")
         arguments = {"data_dir": data_dir, "systems": "Bank", "telemetry": "day", "cpus": 1}
         if options.only in {None, "latency"}:
             asyncio.run(latency(arguments))

@@ -120,11 +120,9 @@ def reference():
 @pytest.fixture(scope="session")
 def generated(tmp_path_factory):
     """Four cases over two days for each system. Tests that change it use `data`."""
-    from openrca_inspect.synth import synthesize
+    from tests.generated_data import write_generated
 
-    folder = tmp_path_factory.mktemp("generated") / "data"
-    synthesize(folder, cases=4, days=2, size="tiny")
-    return folder
+    return write_generated(tmp_path_factory.mktemp("generated"))
 
 
 @pytest.fixture(scope="session")
@@ -142,7 +140,9 @@ def image(_own_folders):
 
 @pytest.fixture
 def data(generated, tmp_path):
-    return Path(shutil.copytree(generated, tmp_path / "data"))
+    yield Path(shutil.copytree(generated, tmp_path / "data"))
+    # Pytest would keep every test's copy until after the next runs.
+    shutil.rmtree(tmp_path / "data", ignore_errors=True)
 
 
 @pytest.fixture
@@ -158,6 +158,7 @@ def hub(generated, tmp_path, monkeypatch):
     monkeypatch.setenv("OPENRCA_DATA_DIR", str(tmp_path / "cache"))
     yield server
     server.close()
+    shutil.rmtree(tmp_path / "hub", ignore_errors=True)
 
 
 @pytest.fixture

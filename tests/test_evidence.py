@@ -374,7 +374,8 @@ def named(folder, start, count, system):
 
 @pytest.mark.parametrize("system", [BANK, TELECOM, MARKET], ids=lambda system: system.name)
 def test_every_generated_reason_is_found(tmp_path, system):
-    synthesize(tmp_path, system.name, cases=len(system.description.reasons), size="5mb")
+    cases = len(system.description.reasons)
+    synthesize(tmp_path, system.name, cases=cases, size="tiny", realism="clean")
     windows = defaultdict(list)
     for failure in read_failures(tmp_path / system.name / "record.csv", system.zone):
         windows[failure.window_start].append(failure)

@@ -22,7 +22,7 @@ from tests.results_support import openrca, report_of, without_sandbox
 def folder(tmp_path_factory):
     """Logs of a model that recites the plain labels, and of one that solves two cases in three."""
     top = tmp_path_factory.mktemp("memorisation")
-    synthesize(data := top / "data", "Bank", cases=16, days=2, size="tiny")
+    synthesize(data := top / "data", "Bank", cases=16, days=2, size="tiny", realism="clean")
     cases, recited = cases_of(data, "Bank"), answer_key(data, "Bank")
     twins = list(map(Disguise.draw(cases[0].system.description, 1).case, cases))
     solved = {

@@ -42,6 +42,12 @@ SECOND = "0.2.0"
 DAY = "Telecom/telemetry/2020_04_11"
 # The changelog gives the step from this module of 0.1.0 to `openrca_inspect.synth`.
 WITHDRAWN = "openrca_inspect.telemetry."
+# The changelog gives the steps to the old defaults: `--realism clean` and `--days 1`.
+NEW_DEFAULTS = {
+    ("openrca_inspect.synth.synthesize", "realism"),
+    ("openrca_inspect.synth.synthesize", "days"),
+    ("openrca synth", "--realism"),
+}
 WINDOW = "--start 2026-03-02T14:00 --end 14:30"
 
 only_first = pytest.mark.parametrize("release", [FIRST])
@@ -183,7 +189,8 @@ def test_functions_take_the_same_arguments_with_the_same_defaults(interface):
         for at, old in enumerate(then["parameters"]):
             new = parameters.pop(old["name"], None)
             assert new, f"{name} has lost {old['name']}"
-            assert old["default"] in {new["default"], "required"}, (name, new)
+            if (name, old["name"]) not in NEW_DEFAULTS:
+                assert old["default"] in {new["default"], "required"}, (name, new)
             if old["kind"] == "POSITIONAL_OR_KEYWORD":
                 assert (now["parameters"][at], new["kind"]) == (new, old["kind"]), name
         added = [new for new in parameters.values() if not new["kind"].startswith("VAR_")]
@@ -201,8 +208,9 @@ def test_commands_take_the_same_flags_with_the_same_defaults(interface):
             now = commands[words][flag]
             assert not now["choices"] or set(then["choices"]) <= set(now["choices"]), (words, flag)
             assert now["takes_many"] or not then["takes_many"], (words, flag)
-            for fact in ("default", "takes_a_value"):
-                assert now[fact] == then[fact], (words, flag, fact)
+            assert now["takes_a_value"] == then["takes_a_value"], (words, flag)
+            if (words, flag) not in NEW_DEFAULTS:
+                assert now["default"] == then["default"], (words, flag)
 
 
 @since_second

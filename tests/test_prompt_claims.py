@@ -44,7 +44,7 @@ def folder(request, reference, tmp_path_factory):
     if request.param == "real":
         return reference / "dataset"
     folder = tmp_path_factory.mktemp("claims") / "data"
-    synthesize(folder, systems=["Telecom"], cases=14, days=2, size="tiny")
+    synthesize(folder, systems=["Telecom"], cases=14, days=2, size="tiny", realism="clean")
     return folder
 
 

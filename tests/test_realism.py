@@ -1,4 +1,4 @@
-"""`openrca synth --realism real`, read back from its files."""
+"""The default realism, `real`, read back from its files."""
 
 import asyncio
 import fnmatch
@@ -29,7 +29,7 @@ SYSTEMS = [BANK, TELECOM, pytest.param(MARKET, marks=pytest.mark.slow)]
 @pytest.fixture(scope="module")
 def real(tmp_path_factory):
     out = tmp_path_factory.mktemp("real")
-    synthesize(out, "bank,telecom", cases=8, realism="real")
+    synthesize(out, "bank,telecom", cases=8, days=1)
     return out
 
 
@@ -38,7 +38,7 @@ def with_failures(folder, system, failures, **options):
     folder.mkdir(exist_ok=True)
     rows = pd.DataFrame(failures, columns=["component", "reason", "datetime", "hardness"])
     rows.assign(level="", timestamp="").to_csv(folder / "given.csv", index=False)
-    synthesize(folder / "out", system.name, record=folder / "given.csv", realism="real", **options)
+    synthesize(folder / "out", system.name, record=folder / "given.csv", **options)
     return folder / "out"
 
 
@@ -56,7 +56,7 @@ def assert_solvable(out, system):
         assert solves(mover, failures), (failures, mover.answer(failures[0].window_start))
 
 
-def test_clean_has_the_failures_and_questions_that_the_first_release_wrote(generated):
+def test_clean_labels_and_questions_are_written_as_the_first_release_wrote_them(generated):
     files = sorted(
         (path.as_posix(), data)
         for path, data in contents(generated).items()
@@ -69,7 +69,7 @@ def test_clean_has_the_failures_and_questions_that_the_first_release_wrote(gener
 @pytest.mark.parametrize("system", [BANK, TELECOM], ids=["Bank", "Telecom"])
 def test_clean_and_real_are_the_same_system(real, tmp_path, system):
     """Each clean series is also a real one."""
-    synthesize(tmp_path, system.name, cases=1, size="2mb")
+    synthesize(tmp_path, system.name, cases=1, realism="clean")
     for table in system.description.tables:
         if table.series:
             clean, restless = (series_of(out, system, table.name) for out in (tmp_path, real))
@@ -83,7 +83,8 @@ def test_every_drawn_case_can_be_solved(real, system):
 
 
 @pytest.mark.parametrize("system", SYSTEMS, ids=["Bank", "Telecom", "Market"])
-def test_every_reason_can_be_solved_at_the_greatest_hardness(tmp_path, system):
+@pytest.mark.parametrize("size", ["tiny", "small"])
+def test_every_reason_can_be_solved_at_the_greatest_hardness(tmp_path, system, size):
     description = system.description
     start = datetime.strptime(system.deployment.days[0], "%Y_%m_%d") + timedelta(minutes=67)
     failures = []
@@ -92,7 +93,7 @@ def test_every_reason_can_be_solved_at_the_greatest_hardness(tmp_path, system):
         names = [name for name in names if "JVM" not in reason.name or re.match("IG|MG", name)]
         time = start + number * timedelta(minutes=23)
         failures.append((names[number % len(names)], reason.name, time, 100))
-    assert_solvable(with_failures(tmp_path, system, failures), system)
+    assert_solvable(with_failures(tmp_path, system, failures, size=size), system)
 
 
 def test_a_harder_fault_is_fainter_and_shorter(tmp_path):
@@ -219,10 +220,11 @@ def test_a_hardness_that_cannot_be_used_is_refused(tmp_path, cell):
     assert not (tmp_path / "out").exists()
 
 
-def test_a_failure_that_could_not_show_is_refused(tmp_path):
+@pytest.mark.parametrize("realism", ["clean", "real"])
+def test_a_failure_that_could_not_show_is_refused(tmp_path, realism):
     record = write_record(tmp_path, "pod,Redis01,high JVM CPU load,2021-03-04 10:00:00")
     with pytest.raises(OpenRCAError, match=r"Redis01 has no KPI.*Name one of .*IG01"):
-        synthesize(tmp_path / "out", record=record, realism="real")
+        synthesize(tmp_path / "out", record=record, realism=realism)
     with pytest.raises(OpenRCAError, match="Did you mean real"):
         synthesize(tmp_path / "out", realism="rael")
     assert not (tmp_path / "out").exists()
@@ -231,9 +233,12 @@ def test_a_failure_that_could_not_show_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("options", "printed"),
     [
-        ("--cases 1 --size 20mb", r"1 case, 1 day, (19|20|21)\.\d MB\.\nWrote"),
-        ("--cases 1 --size tiny", "below the minimum"),
-        ("--cases 19", "room for 18 cases a day"),
+        (
+            "--cases 1 --size 20mb",
+            r"1 case, 1 day, (19|20|21)\.\d MB\. There is no test split.*\nWrote",
+        ),
+        ("--cases 1 --size 300kb", "below the minimum"),
+        ("--cases 19 --size tiny", r"19 cases, 3 days, .* The test split has [5-8] cases\.\nWrote"),
     ],
 )
 def test_the_command_says_what_it_wrote_or_why_not(tmp_path, options, printed):

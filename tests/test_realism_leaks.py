@@ -1,6 +1,8 @@
-"""With real realism, nothing but the values in the telemetry tells the answer."""
+"""At every size and realism, nothing but the values in the telemetry tells the answer."""
 
+import io
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,8 +12,12 @@ from openrca_inspect.agents.guessing import STRATEGIES, Blind, History, make_gue
 from openrca_inspect.cases.cases import read_cases
 from openrca_inspect.scoring.grading import match
 from openrca_inspect.synth import generate, synthesize
+from openrca_inspect.synth.failures import draw_failures
+from openrca_inspect.synth.realism import realism_named
+from openrca_inspect.synth.site import Site
+from tests.blind_policies import POLICIES, odds_of_luck
 from tests.test_realism import with_failures
-from tests.test_synth import BANK, MARKET, TELECOM, failures_of
+from tests.test_synth import BANK, MARKET, TELECOM, contents, failures_of
 
 # By system, two failures that differ in all that can be asked, and in the tables that show them.
 UNLIKE = {
@@ -22,6 +28,19 @@ UNLIKE = {
         ("cartservice-1", "container network latency"),
     ],
 }
+# The columns that a fault can change, in any table.
+VALUES = {"value", "duration", "elapsedTime", "success", "status_code"}
+VALUES |= {"sr", "mrt", "avg_time", "succee_num", "succee_rate"}
+
+each_realism = pytest.mark.parametrize("realism", ["clean", "real"])
+
+
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
+def name_of(value):
+    return getattr(value, "name", None)
 
 
 def rewards(cases, strategy, histories):
@@ -65,9 +84,10 @@ def question_clues(case):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("system", [BANK, TELECOM, MARKET], ids=lambda system: system.name)
+@each_realism
+@pytest.mark.parametrize("system", [BANK, TELECOM, MARKET], ids=name_of)
 def test_the_question_and_its_place_in_the_order_earn_no_more_than_guessing(
-    tmp_path, monkeypatch, system
+    tmp_path, monkeypatch, system, realism
 ):
     def write_no_telemetry(day, folder, size, report):
         folder.mkdir(parents=True)
@@ -76,51 +96,97 @@ def test_the_question_and_its_place_in_the_order_earn_no_more_than_guessing(
     monkeypatch.setattr(generate, "write_day", write_no_telemetry)
     monkeypatch.setattr(generate, "Day", lambda *_: None)
     monkeypatch.setattr(generate, "least_bytes", lambda *_: 0)
-    synthesize(tmp_path, system.name, cases=700, days=50, realism="real")
+    synthesize(tmp_path, system.name, cases=700, days=50, realism=realism)
     assert lead_over_floor(tmp_path, system, question_clues, neighbours=15) < 2.5
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("realism", "leaks"), [("real", False), ("clean", True)])
-def test_file_sizes_earn_no_more_than_guessing(tmp_path, realism, leaks):
-    """One failure a day tells most. The least clean days do leak, so the policy can see a leak."""
-    synthesize(tmp_path, TELECOM.name, cases=70, days=80, size=1, realism=realism)
+@each_realism
+def test_file_sizes_earn_no_more_than_guessing(tmp_path, realism):
+    """One failure a day, in the least days, tells most."""
+    synthesize(tmp_path, TELECOM.name, cases=70, days=80, size="tiny", realism=realism)
 
     def sizes(case):
         files = (tmp_path / TELECOM.name / "telemetry" / case.day).rglob("*.csv")
         return [path.stat().st_size for path in sorted(files)]
 
-    assert (lead_over_floor(tmp_path, TELECOM, sizes, neighbours=3) > 2.5) == leaks
+    assert lead_over_floor(tmp_path, TELECOM, sizes, neighbours=3) < 2.5
 
 
+@each_realism
 @pytest.mark.parametrize(
-    "system",
-    [BANK, TELECOM, pytest.param(MARKET, marks=pytest.mark.slow)],
-    ids=lambda system: system.name,
+    ("system", "size", "cases"),
+    [
+        (TELECOM, "tiny", 27),
+        slow(TELECOM, "6mb", 27),
+        slow(TELECOM, "small", 27),
+        slow(BANK, "tiny", 30),
+        slow(MARKET, "tiny", 20),
+    ],
+    ids=name_of,
 )
-def test_another_failure_leaves_the_same_question_files_and_rows(tmp_path, system):
+def test_policies_that_read_no_value_earn_no_more_than_guessing(
+    tmp_path, system, size, cases, realism
+):
+    synthesize(tmp_path, system.name, cases=cases, size=size, realism=realism)
+    odds = odds_of_luck(tmp_path, system)
+    assert len(odds) == len(POLICIES)
+    # With some hundred trials in all, a rarer streak would not be luck.
+    assert {policy: odd for policy, odd in odds.items() if odd < 1e-4} == {}
+
+
+@each_realism
+@pytest.mark.parametrize(
+    ("system", "size"),
+    [
+        (BANK, "tiny"),
+        (TELECOM, "tiny"),
+        (TELECOM, "2mb"),
+        (TELECOM, "small"),
+        slow(TELECOM, "50mb"),
+        slow(BANK, "small"),
+        slow(MARKET, "tiny"),
+        slow(MARKET, "small"),
+    ],
+    ids=name_of,
+)
+def test_another_failure_changes_values_and_nothing_else(tmp_path, system, size, realism):
+    """The failures lie at the two ends of the day's last half hour."""
     day = system.deployment.days[0]
-    start = datetime.strptime(day, "%Y_%m_%d") + timedelta(hours=2)
-    one, other = (
-        with_failures(tmp_path / name, system, [(name, reason, start + timedelta(minutes=at), 0)])
-        for (name, reason), at in zip(UNLIKE[system.name], (1, 28), strict=True)
-    )
-    assert len({read_cases(out, system)[0].question.instruction for out in (one, other)}) == 1
-    one, other = (out / system.name / "telemetry" / day for out in (one, other))
-    assert sorted(path.relative_to(one) for path in one.rglob("*")) == sorted(
-        path.relative_to(other) for path in other.rglob("*")
-    )
-    changed = False
+    hours = 6 if system == TELECOM else 24
+    start = datetime.strptime(day, "%Y_%m_%d") + timedelta(hours=hours, minutes=-30)
+    folders = []
+    for (component, reason), minute in zip(UNLIKE[system.name], (0, 29), strict=True):
+        failure = (component, reason, start + timedelta(minutes=minute), 0)
+        out = with_failures(tmp_path / component, system, [failure], size=size, realism=realism)
+        folders.append(out)
+    assert len({read_cases(out, system)[0].question.instruction for out in folders}) == 1
+
+    one, other = (contents(out / system.name / "telemetry" / day) for out in folders)
+    assert one.keys() == other.keys()
+    assert one != other
     for table in system.description.tables:
-        rows, other_rows = (pd.read_csv(out / table.path, dtype=str) for out in (one, other))
-        changed |= not rows.equals(other_rows)
-        if table.series:
-            whose = [table.time_column, table.series.component, table.series.kpi]
-        elif table.spans:
-            whose = [table.spans.component, table.spans.id, table.spans.parent]
-        else:
-            whose = [table.time_column]
+        files = [one[Path(table.path)], other[Path(table.path)]]
+        rows, other_rows = (pd.read_csv(io.BytesIO(file), dtype=str) for file in files)
+        whose = [column for column in rows if column not in VALUES]
         assert rows[whose].equals(other_rows[whose]), table.name
-        sizes = [(out / table.path).stat().st_size for out in (one, other)]
-        assert sizes[0] == pytest.approx(sizes[1], rel=0.005), table.name
-    assert changed
+        if table.series:
+            lengths, other_lengths = (list(map(len, file.splitlines())) for file in files)
+            assert lengths == other_lengths, table.name
+        assert len(files[0]) == pytest.approx(len(files[1]), rel=0.005), table.name
+
+
+@each_realism
+def test_no_minute_of_a_half_hour_is_likelier_for_one_failure_or_for_two(realism):
+    days = [f"2021_03_{day:02}" for day in range(1, 31)]
+    site = Site(BANK, realism_named(realism))
+    rng = np.random.default_rng(0)
+    rows = []
+    for number in range(20):
+        for failure in draw_failures(site, days, 150, rng):
+            rows.append((f"{number} {failure.window_start}", failure.time.minute % 30))
+    drawn = pd.DataFrame(rows, columns=["window", "minute"])
+    for _, minutes in drawn.groupby(drawn.groupby("window").transform("size")).minute:
+        # An answer is right within a minute either way.
+        shares = (minutes // 3).value_counts(normalize=True)
+        assert shares.tolist() == pytest.approx([0.1] * 10, abs=0.04)

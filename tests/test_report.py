@@ -290,7 +290,7 @@ def test_generated_data_is_known_by_its_content_and_not_its_folder(log):
 
     save_for("first", "here")
     assert save_for("same", "there") == [2]
-    assert save_for("same-questions", "here", size="300kb") == [1, 2]
+    assert save_for("same-questions", "here", size="3mb") == [1, 2]
     assert save_for("other-set", "elsewhere", "Telecom", seed=1) == [1, 1, 2]
 
 

@@ -326,7 +326,7 @@ def test_changing_the_run_keeps_the_finding_and_finds_its_cases_anew(visit, epoc
 
 def test_a_list_of_cases_lasts_through_a_reload_and_not_to_another_run(visit, tmp_path):
     many = tmp_path / "many"
-    synthesize(many, systems="Bank", cases=24, size="tiny")
+    synthesize(many, systems="Bank", cases=24, size="tiny", realism="clean")
     questions = [case.question for case in cases_of(many, "Bank")]
     for name, spoil in (("good", ""), ("bad", "x")):
         answers = (right_answer(question.scoring_points) for question in questions)

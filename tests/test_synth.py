@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -29,14 +30,17 @@ SPAN_COLUMNS = {
     "Telecom": ("id", "pid", "elapsedTime", 1),
     "Market": ("span_id", "parent_span", "duration", 1000),
 }
-# Generated pods stop, and never start again.
-UNGENERATED_KPIS = {"^container_start_time_seconds$"}
+synthesize_clean = partial(synthesize, realism="clean")
 
 
 @pytest.fixture(scope="module")
 def small(tmp_path_factory) -> Path:
     out = tmp_path_factory.mktemp("small")
-    synthesize(out, cases=15)
+    for system in all_systems():
+        cases = len(system.description.reasons)
+        # Market's second deployment adds nothing to the first but another size.
+        size = "tiny" if system.name == "Market/cloudbed-2" else "small"
+        synthesize_clean(out, system.name, cases=cases, days=1, size=size)
     return out
 
 
@@ -118,10 +122,14 @@ def assert_findable(out: Path, system: System) -> None:
             if failure.day != day:
                 continue
             near = starts[is_near & (starts["at"] <= at + MINUTE)]
+            moved = set()
             for rose, patterns in ((True, reason.rises), (False, reason.falls)):
-                if set(patterns) - UNGENERATED_KPIS:
-                    moved = near[near.kpi.str.contains("|".join(patterns)) & (near.rose == rose)]
-                    assert set(moved.host) == hosts, failure
+                if patterns:
+                    moved.update(
+                        near[near.kpi.str.contains("|".join(patterns)) & (near.rose == rose)].host
+                    )
+            if reason.rises or reason.falls:
+                assert moved == hosts, failure
             if re.search("network|packet", reason.name):
                 touches = edges.cmdb_id.isin(hosts) | edges.cmdb_id_up.isin(hosts)
                 if touches.any() or not reason.rises:
@@ -157,7 +165,7 @@ def test_every_reason_can_be_found(small, system):
 @each_description
 @pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_every_reason_can_be_found_at_the_least_size(tmp_path, system, seed):
-    summary = synthesize(tmp_path, system.name, seed=seed, cases=20, days=2, size=1)
+    summary = synthesize_clean(tmp_path, system.name, seed=seed, cases=15, size=1)
     assert "below the minimum" in str(summary)
     assert_findable(tmp_path, system)
 
@@ -223,7 +231,7 @@ def test_market_has_its_quirks(small):
 
 
 def test_named_days_keep_their_time_unit(tmp_path):
-    synthesize(tmp_path, "bank", days=["2021_03_23", "2021-03-04"], size="tiny")
+    synthesize_clean(tmp_path, "bank", days=["2021_03_23", "2021-03-04"], size="tiny")
     for day, digits in (("2021_03_04", 13), ("2021_03_23", 10)):
         assert set(load(tmp_path, BANK, "trace_span", day).timestamp.str.len()) == {digits}
     assert_findable(tmp_path, BANK)
@@ -238,10 +246,11 @@ def test_days_go_on_past_the_described_ones_and_share_the_cases(tmp_path):
 @each_description
 @pytest.mark.parametrize(
     ("size", "expected"),
-    [("tiny", 3e5), ("1.5 MiB", 1.5 * 2**20), pytest.param(4e7, 4e7, marks=pytest.mark.slow)],
+    [("6.5 MiB", 6.5 * 2**20), pytest.param(4e7, 4e7, marks=pytest.mark.slow)],
 )
-def test_a_day_has_the_size_asked_for(tmp_path, system, size, expected):
-    (made,) = synthesize(tmp_path, system.name, size=size).systems
+@pytest.mark.parametrize("realism", ["clean", "real"])
+def test_a_day_has_the_size_asked_for(tmp_path, system, size, expected, realism):
+    (made,) = synthesize(tmp_path, system.name, cases=1, size=size, realism=realism).systems
     files = (tmp_path / system.name / "telemetry").rglob("*.csv")
     assert made.bytes == sum(path.stat().st_size for path in files)
     assert made.bytes == pytest.approx(expected, rel=0.1)
@@ -249,9 +258,9 @@ def test_a_day_has_the_size_asked_for(tmp_path, system, size, expected):
 
 
 def test_bytes_depend_on_the_seed_and_not_on_the_other_systems(tmp_path):
-    synthesize(tmp_path / "all", size="tiny")
-    synthesize(tmp_path / "one", MARKET.name, size="tiny")
-    synthesize(tmp_path / "other", MARKET.name, size="tiny", seed=-1)
+    synthesize(tmp_path / "all", cases=1, size="tiny")
+    synthesize(tmp_path / "one", MARKET.name, cases=1, size="tiny")
+    synthesize(tmp_path / "other", MARKET.name, cases=1, size="tiny", seed=-1)
     together, alone, other = (
         contents(tmp_path / name / MARKET.name) for name in ("all", "one", "other")
     )
@@ -261,9 +270,9 @@ def test_bytes_depend_on_the_seed_and_not_on_the_other_systems(tmp_path):
 
 
 def test_writing_again_replaces_only_the_chosen_systems(tmp_path):
-    synthesize(tmp_path, "bank,telecom", days=2, size="tiny")
+    synthesize_clean(tmp_path, "bank,telecom", cases=2, size="tiny")
     telecom = contents(tmp_path / "Telecom")
-    synthesize(tmp_path, "bank", seed=5, size="tiny")
+    synthesize_clean(tmp_path, "bank", seed=5, cases=1, size="tiny")
     assert contents(tmp_path / "Telecom") == telecom
     assert [path.name for path in (tmp_path / "Bank/telemetry").iterdir()] == ["2021_03_04"]
     assert json.loads((tmp_path / "generated.json").read_bytes()) == {
@@ -308,7 +317,7 @@ def test_an_interrupted_run_is_marked_and_has_no_questions(tmp_path, monkeypatch
 def test_everyone_can_read_the_output_whatever_the_umask(tmp_path):
     umask = os.umask(0o077)
     try:
-        synthesize(tmp_path, MARKET.name, size="tiny")
+        synthesize(tmp_path, MARKET.name, cases=1, size="tiny")
     finally:
         os.umask(umask)
     for path in [tmp_path, *tmp_path.rglob("*")]:
@@ -319,7 +328,7 @@ def test_everyone_can_read_the_output_whatever_the_umask(tmp_path):
 @pytest.mark.parametrize(
     ("system", "rows"),
     [
-        (BANK, ["pod,redis01,HIGH JVM CPU load,2024-02-29 00:00:00"]),
+        (BANK, ["pod,mg01,HIGH JVM CPU load,2024-02-29 00:00:00"]),
         (TELECOM, ["node,os_021,network delay,2020-04-11 14:29:00"]),
         (
             MARKET,
@@ -333,7 +342,7 @@ def test_everyone_can_read_the_output_whatever_the_umask(tmp_path):
 )
 def test_a_record_gets_its_own_failures_even_at_the_edges(tmp_path, system, rows):
     record = write_record(tmp_path / system.name, *rows)
-    (made,) = synthesize(tmp_path / "out", record=record, size="tiny").systems
+    (made,) = synthesize_clean(tmp_path / "out", record=record, size="tiny").systems
     given, written = failures_of(tmp_path, system), failures_of(tmp_path / "out", system)
     assert made.system == system.name
     assert made.days == tuple(sorted({failure.day for failure in given}))
@@ -345,10 +354,10 @@ def test_a_record_gets_its_own_failures_even_at_the_edges(tmp_path, system, rows
 
 
 def test_a_folder_can_be_written_again_from_its_own_record(tmp_path):
-    synthesize(tmp_path, "telecom", size="tiny")
+    synthesize_clean(tmp_path, "telecom", size="tiny")
     labels = [tmp_path / "Telecom" / name for name in ("query.csv", "record.csv")]
     before = [path.read_bytes() for path in labels]
-    summary = synthesize(tmp_path, record=labels[1], seed=9, size="tiny")
+    summary = synthesize_clean(tmp_path, record=labels[1], seed=9, size="tiny")
     assert summary.systems[0].kept_questions
     assert [path.read_bytes() for path in labels] == before
 
@@ -382,7 +391,7 @@ def test_a_bad_record_names_the_fix_and_writes_nothing(tmp_path, row, systems, m
 @pytest.mark.slow
 def test_the_real_questions_run_over_generated_telemetry(tmp_path, reference, system):
     real = reference / "dataset"
-    synthesize(tmp_path, record=real / system.name / "record.csv", size="tiny")
+    synthesize_clean(tmp_path, record=real / system.name / "record.csv", size="tiny")
     for name in ("query.csv", "record.csv"):
         assert (tmp_path / system.name / name).read_bytes() == (
             real / system.name / name
@@ -392,10 +401,10 @@ def test_the_real_questions_run_over_generated_telemetry(tmp_path, reference, sy
 
 def test_the_command_says_what_it_wrote(tmp_path):
     record = write_record(tmp_path, "pod,docker_001,CPU fault,2020-04-11 01:00:00")
-    arguments = [str(tmp_path / "out"), "--record", str(record), "--size", "200kb"]
+    arguments = [str(tmp_path / "out"), "--record", str(record), "--size", "2mb"]
     result = CliRunner().invoke(synth, arguments)
     assert result.exit_code == 0
-    assert re.match(r"Telecom: 1 case, 1 day, (19|20)\d\.\d kB\.\nWrote", result.stdout)
+    assert re.match(r"Telecom: 1 case, 1 day, (1\.9|2\.[01]) MB\. There is no test", result.stdout)
 
 
 @pytest.mark.parametrize(
@@ -405,7 +414,7 @@ def test_the_command_says_what_it_wrote(tmp_path):
         ("--size 0", "such as 200kb"),
         ("--size 900000tb", "has room for"),
         ("--cases 0", "1 or more"),
-        ("--cases 25", "Telecom has room for 24 cases a day, so 25 cases need 2 days"),
+        ("--cases 19 --days 1", "Telecom has room for 18 cases a day, so 19 cases need 2 days"),
         ("--days 0", "1 to"),
         ("--day 2021_02_30", "YYYY_MM_DD"),
         ("--day 1900_01_01", "out of range"),

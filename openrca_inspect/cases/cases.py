@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import Literal
 
 from openrca_inspect.cases.criteria import (
     TASK_ELEMENTS,
@@ -23,6 +24,7 @@ LABEL_FILES = (QUERY_FILE, RECORD_FILE)
 # An optional column of query.csv, for when its rows are not those of record.csv.
 RECORD_ROW = "record_row"
 DIFFICULTIES = ("easy", "medium", "hard")
+Side = Literal["train", "test"]
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ class Case:
     """That of the hardest failure in the half hour, if record.csv gives any."""
     original: "Case | None" = field(default=None, compare=False)
     """The case that this one is a disguise of."""
+    side: Side | None = field(default=None, compare=False)
+    """Its side of the split, if that is not for the system's description to say."""
 
     @property
     def plain(self) -> "Case":

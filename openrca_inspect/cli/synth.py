@@ -12,21 +12,21 @@ from openrca_inspect.runtime.errors import OpenRCAError
 @click.option("--systems", help="Systems, separated by commas.  [default: all]")
 @click.option("--seed", default=0, show_default=True, help="The same seed gives the same bytes.")
 @click.option("--cases", default=8, show_default=True, help="Failures per system.")
-@click.option("--days", type=int, help="Days per system.  [default: 1]")
+@click.option("--days", type=int, help="Days per system.  [default: 2, or what the cases need]")
 @click.option("--day", multiple=True, metavar="YYYY_MM_DD", help="A day to write. Can be repeated.")
 @click.option(
     "--size",
     default="small",
     show_default=True,
     help="One day of one system: tiny, small, real, or bytes such as 200kb, 50mb or 2gb. "
-    "With --realism real, small is the least possible.",
+    "tiny is the least in which every fault shows, and small the least with every KPI.",
 )
 @click.option(
     "--realism",
     type=click.Choice(["clean", "real"], case_sensitive=False),
-    default="clean",
+    default="real",
     show_default=True,
-    help="clean: plain faults in calm telemetry. real: about as hard as real incidents.",
+    help="real: about as hard as real incidents. clean: plain faults in calm telemetry.",
 )
 @click.option(
     "--record",
@@ -49,14 +49,13 @@ def synth(
 
     if day and days is not None:
         raise OpenRCAError("--days counts the days and --day names them. Give only one of the two.")
-    chosen_days = day or (1 if days is None else days)
     click.echo(
         synthesize(
             out_dir,
             systems,
             seed=seed,
             cases=cases,
-            days=chosen_days,
+            days=day or days,
             size=size,
             record=record,
             realism=realism,

@@ -16,7 +16,7 @@ from openrca_inspect.backends.csv_cache import CsvCache
 from openrca_inspect.backends.interface import Backend
 from openrca_inspect.cases.cases import Case, read_cases
 from openrca_inspect.cases.pilots import choose_pilot
-from openrca_inspect.cases.splits import check_split, side_of
+from openrca_inspect.cases.splits import check_split, side_of, with_generated_sides
 from openrca_inspect.data.csv_cache import give_way_to_pull
 from openrca_inspect.data.disguise.source import DisguisedSource, disguised_source
 from openrca_inspect.data.linked_telemetry import linked_source
@@ -104,7 +104,7 @@ def plan_run(family: str | None, arguments: Arguments) -> tuple[Run, list[Case]]
     """The options, data and cases of that task, and the cases that a pilot is drawn from."""
     options = read_options(family, arguments)
     source = open_source(options.data_dir, options.systems, options.dataset, options.revision)
-    whole = _choose_cases(options)
+    whole = _choose_cases(options, source)
     cases = choose_pilot(whole, options.pilot) if options.pilot else whole
     if options.disguise is not None:
         source = disguised = disguised_source(source, options.systems, options.disguise)
@@ -114,17 +114,20 @@ def plan_run(family: str | None, arguments: Arguments) -> tuple[Run, list[Case]]
     return Run(options, source, cases), whole
 
 
-def _choose_cases(options: Options) -> list[Case]:
+def _choose_cases(options: Options, source: Source) -> list[Case]:
     check_split(options.split, options.systems)
     if (options.split, options.telemetry) == ("train", "system"):
         logger.warning(
             "With telemetry=system, a training sandbox holds the test days too. Use telemetry=day."
         )
     read = read_own_cases if options.is_own else read_cases
+    offered = []
+    for system in options.systems:
+        own = read(options.data_dir, system)
+        offered += with_generated_sides(system, own, options.split) if source.is_generated else own
     cases = [
         case
-        for system in options.systems
-        for case in read(options.data_dir, system)
+        for case in offered
         if case.question.difficulty in options.difficulties
         and options.split in {"all", side_of(case)}
     ]

@@ -1,4 +1,7 @@
-"""Call trees as rows of spans. A parent lasts as long as its children and its own work."""
+"""Call trees as rows of spans. A parent lasts as long as its children and its own work.
+
+A span starts when it would if nothing were slow, so that only its duration can show a fault.
+"""
 
 import math
 
@@ -8,17 +11,12 @@ import pyarrow.compute as pc
 from openrca_inspect.synth.day import Day
 from openrca_inspect.synth.profile import Span, TracesProfile, UntidyIds
 from openrca_inspect.synth.rows import Flags, Floats, Ints, Text, fill, pick
-from openrca_inspect.synth.span_times import SpanTimes
+from openrca_inspect.synth.span_times import Elapsed, SpanTimes
 from openrca_inspect.systems.description import Table
-
-ANY_HOST = -1
 
 
 class TraceBatch:
-    """Traces of one shape. Each array has an item per trace, and hosts are indices.
-
-    `through` is a host that a trace must pass, or `ANY_HOST`.
-    """
+    """Traces of one shape. Each array has an item per trace, and hosts are indices."""
 
     def __init__(
         self,
@@ -26,16 +24,15 @@ class TraceBatch:
         table: Table,
         profile: TracesProfile,
         times: SpanTimes,
-        through: Ints,
+        count: int,
         rng: np.random.Generator,
     ) -> None:
         self._day = day
         self._table = table
         self._profile = profile
         self._times = times
-        self._through = through
         self._rng = rng
-        self._count = len(through)
+        self._count = count
         self._untidy = profile.untidy_ids if day.realism.is_restless else UntidyIds()
         self._chosen: dict[str, Ints] = {}
         self._rows: list[tuple[str, Text]] = []
@@ -59,17 +56,16 @@ class TraceBatch:
             site = self._day.site
             choices = [site.hosts.index(host) for host in site.select(on)]
             rounds = np.tile(choices, (math.ceil(self._count / len(choices)), 1))
-            turns = self._rng.permuted(rounds, axis=1).ravel()[: self._count]
-            self._chosen[on] = np.where(np.isin(self._through, choices), self._through, turns)
+            self._chosen[on] = self._rng.permuted(rounds, axis=1).ravel()[: self._count]
         return self._chosen[on]
 
-    def _serve(self, span: Span, span_id: Text, parent: Text, start: Floats) -> Floats:
-        """Record a span and all below it, and return its milliseconds."""
+    def _serve(self, span: Span, span_id: Text, parent: Text, start: Floats) -> Elapsed:
+        """Record a span and all below it."""
         host = self._host(span.on)
         target = self._host(span.target) if span.target else host
         elapsed, failed = self._times.work(span.ms, host, target)
         for call in span.calls:
-            begins = start + elapsed / 1000
+            begins = start + elapsed.usual / 1000
             if call.on == span.on:
                 elapsed += self._serve(call, self._fill(self._profile.span_id), span_id, begins)
             else:
@@ -79,12 +75,12 @@ class TraceBatch:
         self._add(span.cells, ids, host, start, elapsed, failed)
         return elapsed
 
-    def _call(self, caller: Ints, span: Span, parent: Text, start: Floats) -> Floats:
+    def _call(self, caller: Ints, span: Span, parent: Text, start: Floats) -> Elapsed:
         """Record a call to another host."""
         span_id = self._fill(self._untidy.client_span_id or self._profile.span_id)
         gap = self._times.gap(caller, self._host(span.on))
         callee_id = self._fill(self._profile.span_id)
-        elapsed = gap + self._serve(span, callee_id, span_id, start + gap / 2000)
+        elapsed = gap + self._serve(span, callee_id, span_id, start + gap.usual / 2000)
         cells = span.cells | self._profile.client_cells
         ids = {"id": span_id, "parent": parent, "target": ""}
         self._add(cells, ids, caller, start, elapsed, np.zeros(self._count, bool))
@@ -96,7 +92,7 @@ class TraceBatch:
         ids: dict[str, Text],
         host: Ints,
         start: Floats,
-        elapsed: Floats,
+        elapsed: Elapsed,
         failed: Flags,
     ) -> None:
         profile = self._profile
@@ -104,7 +100,7 @@ class TraceBatch:
             "trace_id": self._trace_id,
             "host": pick(self._day.site.hosts, host),
             "time": self._day.stamps(self._table, start),
-            "duration": (elapsed * profile.units_per_ms).round().astype(np.int64),
+            "duration": (elapsed.actual * profile.units_per_ms).round().astype(np.int64),
             "status": pc.if_else(failed, profile.failed, self._fill(profile.succeeded)),
         }
         template = self._day.row_template(self._table, profile.cells | cells)

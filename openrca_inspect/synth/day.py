@@ -1,14 +1,13 @@
 """One day of one system: its clock, its faults and its random numbers.
 
-Unless the day shrinks to fit, which rows it has depends on the half hours that the questions name,
-and on nothing else about the failures. So what decides rows draws from other random numbers than
-what a fault does.
+Which rows it has depends on the half hours that the questions name, and on nothing else about the
+failures. So what decides rows draws from other random numbers than what a fault does.
 """
 
 import hashlib
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from functools import cached_property
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from openrca_inspect.systems.description import DAY_FORMAT, UNITS_PER_SECOND, Ta
 # A slot is a half hour, counted from midnight.
 SLOT_MINUTES = 30
 DAY_MINUTES = 24 * 60
-# `Day.event_times` gives about this many times the events that it is asked for.
+# On average, `Day.event_times` gives this many times the events that its rates ask for.
 EVENT_SURPLUS = 1.05
 # No fault lasts this long.
 _FAULT_REACH_MINUTES = 10
@@ -32,11 +31,14 @@ def seeded(*key: object) -> np.random.Generator:
     return np.random.default_rng(int.from_bytes(hashlib.sha256(repr(key).encode()).digest()))
 
 
-def least_bytes(site: Site, failures: Sequence[Failure]) -> int:
-    """About what the days of these failures take, if they do not shrink to fit."""
-    windows = {int(failure.window_start.timestamp()) // 60 for failure in failures}
-    minutes = _around(windows, site.realism.metrics_lead, site.realism.tail)
-    return 1000 * site.profile.kb_per_minute * len(minutes)
+def least_bytes(site: Site, failures: Sequence[Failure], day: str) -> int:
+    """About the least that a day takes."""
+    starts = [failure.window_start for failure in failures if failure.day == day]
+    windows = {int(start.timestamp()) // 60 for start in starts}
+    near_minutes = len(_around(windows, site.realism.metrics_lead, site.realism.tail))
+    # Far from a question, a half hour takes about as much as a minute near one.
+    slots = site.profile.hours * 60 // SLOT_MINUTES
+    return 1000 * site.volume.kb * (near_minutes + slots)
 
 
 class Day:
@@ -54,19 +56,17 @@ class Day:
         spill = site.profile.spill_minutes
         minutes = set(range(-spill, site.profile.hours * 60 + spill))
         minutes.update(_around(self._windows, self.realism.metrics_lead, self.realism.tail))
+        self.minutes: Ints = np.array(sorted(minutes))
         earliest = (min(minutes) - _FAULT_REACH_MINUTES) * 60
         latest = max(minutes) * 60
 
         self.faults: list[Fault] = []
         for failure in failures:
             start = self._seconds_to(failure.time)
-            if failure.day == name or earliest <= start <= latest:
+            if earliest <= start <= latest:
                 # Seeded by the time, so that a fault is the same on both sides of midnight.
                 fault = unfold(site, failure, start, self.lasting_rng("fault", str(failure.time)))
                 self.faults.append(fault)
-                if failure.day == name:
-                    minutes.update(range(int(start // 60), math.ceil(fault.end / 60)))
-        self.minutes: Ints = np.array(sorted(minutes))
 
     def rng(self, *purpose: str) -> np.random.Generator:
         return seeded(self.seed, self.site.system.name, self.name, *purpose)
@@ -90,36 +90,28 @@ class Day:
 
     def nearest(self, count: int) -> Flags:
         """At least this many minutes: all that the questions need, and then those beside them."""
-        is_near = self.is_near(self.realism.metrics_lead)
-        needed = self.minutes[is_near] if is_near.any() else self.minutes[:1]
-        distance = np.abs(self.minutes[:, None] - needed).min(axis=1)
-        rank = np.argsort(np.argsort(distance, kind="stable"))
-        is_kept: Flags = is_near | (rank < count)
+        is_kept: Flags = self.is_near(self.realism.metrics_lead) | (self._nearness < count)
         return is_kept
 
-    def event_rates(self, near_rate: float, total: float) -> Floats:
-        """By minute, how many of `total` events fall in it.
+    def event_rates(self, near_rate: float, extra: float = 0) -> Floats:
+        """By minute, how many events fall in it, with `extra` ones spread over the day.
 
-        Near a question there are at least `near_rate` in a minute, and elsewhere about as many in
-        a half hour. If that makes more than `total`, a day that shrinks to fit lowers the rate.
+        Near a question there are at least `near_rate` in a minute. Elsewhere there are as many in
+        a half hour, or just one if the day is thin.
         """
-        is_near = self.is_near(self.realism.events_lead)
-        slots = len(self.minutes) / SLOT_MINUTES
-        if self.realism.shrinks_to_fit:
-            near_rate = min(near_rate, total / (is_near.sum() + slots))
-        needed = is_near * near_rate
-        spare = max(total - needed.sum(), near_rate * slots)
+        per_slot = 1 if self.site.is_thin else near_rate
+        spread = per_slot * len(self.minutes) / SLOT_MINUTES + extra
         load = traffic(self.minutes)
-        rates: Floats = needed + load / load.sum() * spare
+        near = self.is_near(self.realism.events_lead) * near_rate
+        rates: Floats = near + load / load.sum() * spread
         return rates
 
     def event_times(
-        self, near_rate: float, total: float, chunk_size: int, rng: np.random.Generator
+        self, rates: Floats, chunk_size: int, rng: np.random.Generator
     ) -> Iterator[Floats]:
-        """The seconds of about `total` events, in chunks."""
-        rates = self.event_rates(near_rate, total)
+        """The seconds of events at about these rates, in chunks."""
         # Days differ in volume by more than a fault's longer numbers add to a file.
-        rates *= rng.uniform(1, 1.06) * rng.uniform(1, 1.04, len(rates))
+        rates = rates * rng.uniform(1, 1.06) * rng.uniform(1, 1.04, len(rates))
 
         passed = np.concatenate([[0], np.cumsum(rates)])
         count = int(passed[-1])
@@ -128,6 +120,14 @@ class Day:
             place = np.interp(numbers + rng.random(len(numbers)), passed, range(len(passed)))
             index = np.minimum(place.astype(np.int64), len(self.minutes) - 1)
             yield (self.minutes[index] + place - index) * 60
+
+    @cached_property
+    def _nearness(self) -> Ints:
+        """Each minute's rank by its distance from those that the questions need."""
+        is_near = self.is_near(self.realism.metrics_lead)
+        needed = self.minutes[is_near] if is_near.any() else self.minutes[:1]
+        distance = np.abs(self.minutes[:, None] - needed).min(axis=1)
+        return np.argsort(np.argsort(distance, kind="stable"))
 
     def _seconds_to(self, time: datetime) -> float:
         return time.timestamp() - self.midnight.timestamp()

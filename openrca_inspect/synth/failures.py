@@ -1,6 +1,6 @@
 """Drawing the failures to inject."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -12,9 +12,6 @@ from openrca_inspect.synth.site import Site
 from openrca_inspect.systems.description import DAY_FORMAT, Reason
 
 _CASES_PER_SHARED_WINDOW = 8
-# By the number of failures in a half hour, the minutes at which each dealt one can start. A fault
-# then ends within its half hour and before the next one begins.
-_START_MINUTES = {1: [(2, 23)], 2: [(2, 8), (16, 23)]}
 # Longer than any fault, so that one is over before the next begins.
 _APART = timedelta(minutes=10)
 # A component that failed more often would look like one with a recurring job.
@@ -24,12 +21,32 @@ _SPARED_FOR = timedelta(hours=1)
 def draw_failures(
     site: Site, days: Sequence[str], cases: int, rng: np.random.Generator
 ) -> list[Failure]:
-    """Failures spread evenly over the days, in time order."""
-    slots = range(site.profile.hours * 2)
-    if site.realism.deals_reasons:
-        return _dealt_failures(site, _draw_windows(site, days, slots, cases, rng), rng)
-    # A fault needs an hour of the day before it and some minutes after it.
-    return _independent_failures(site, _draw_windows(site, days, slots[2:-1], cases, rng), rng)
+    """Failures spread evenly over the days, in time order.
+
+    Each has any reason, on any able component, at any time, so that nothing can be guessed.
+    """
+    reasons = _endless_reasons(site, rng)
+    failures: list[Failure] = []
+    for window, count in sorted(_draw_windows(site, days, cases, rng)):
+        earliest = failures[-1].time + _APART if failures else window
+        for time in _draw_times(site, window, count, earliest, rng):
+            recent = (past for past in failures[-8:] if time - past.time < _SPARED_FOR)
+            spared = {site.pool_of(past.component) for past in recent}
+            suspects: list[str] = []
+            while not suspects:
+                reason = next(reasons)
+                level, suspects = _draw_suspects(site, reason, spared, rng)
+            component = suspects[rng.integers(len(suspects))]
+            failures.append(Failure(level, component, reason.name, time))
+    return failures
+
+
+def usable_slots(site: Site) -> range:
+    """The half hours of a day that can hold a failure.
+
+    Its hour of history and its aftermath then lie in its own day, and so on its side of the split.
+    """
+    return range(2, site.profile.hours * 2 - 1)
 
 
 def with_hardness(failures: Sequence[Failure], rng: np.random.Generator) -> list[Failure]:
@@ -42,9 +59,10 @@ def with_hardness(failures: Sequence[Failure], rng: np.random.Generator) -> list
 
 
 def _draw_windows(
-    site: Site, days: Sequence[str], slots: range, cases: int, rng: np.random.Generator
+    site: Site, days: Sequence[str], cases: int, rng: np.random.Generator
 ) -> list[tuple[datetime, int]]:
-    """Half hours among these of each day, with the number of failures in each."""
+    """Half hours of these days, with the number of failures in each."""
+    slots = usable_slots(site)
     orders = [slots.start + rng.permutation(len(slots)) for _ in days]
     windows = [
         datetime.strptime(day, DAY_FORMAT).replace(tzinfo=site.system.zone) + int(slot) * WINDOW
@@ -63,48 +81,12 @@ def _draw_windows(
     ]
 
 
-def _dealt_failures(
-    site: Site, windows: list[tuple[datetime, int]], rng: np.random.Generator
-) -> list[Failure]:
-    """No reason repeats until all are used."""
+def _endless_reasons(site: Site, rng: np.random.Generator) -> Iterator[Reason]:
+    """If they are dealt, none repeats until all are used."""
     reasons = site.system.description.reasons
-    unused: list[int] = []
-    failures = []
-    for window, count in windows:
-        spared: set[str] = set()
-        for earliest, latest in _START_MINUTES[count]:
-            unused = unused or list(rng.permutation(len(reasons)))
-            reason = reasons[unused.pop()]
-            level, suspects = _draw_suspects(site, reason, spared, rng)
-            component = suspects[rng.integers(len(suspects))]
-            spared.add(site.pool_of(component))
-            offset = timedelta(
-                minutes=int(rng.integers(earliest, latest + 1)), seconds=int(rng.integers(60))
-            )
-            if not site.profile.labels_have_seconds:
-                offset -= offset % timedelta(minutes=1)
-            failures.append(Failure(level, component, reason.name, window + offset))
-    return sorted(failures, key=lambda failure: failure.time)
-
-
-def _independent_failures(
-    site: Site, windows: list[tuple[datetime, int]], rng: np.random.Generator
-) -> list[Failure]:
-    """Any reason, on any able component, at any time, so that nothing can be guessed."""
-    reasons = site.system.description.reasons
-    failures: list[Failure] = []
-    for window, count in sorted(windows):
-        earliest = failures[-1].time + _APART if failures else window
-        for time in _draw_times(site, window, count, earliest, rng):
-            recent = (past for past in failures[-8:] if time - past.time < _SPARED_FOR)
-            spared = {site.pool_of(past.component) for past in recent}
-            suspects: list[str] = []
-            while not suspects:
-                reason = reasons[rng.integers(len(reasons))]
-                level, suspects = _draw_suspects(site, reason, spared, rng)
-            component = suspects[rng.integers(len(suspects))]
-            failures.append(Failure(level, component, reason.name, time))
-    return failures
+    while True:
+        for index in rng.choice(len(reasons), len(reasons), replace=not site.realism.deals_reasons):
+            yield reasons[index]
 
 
 def _draw_suspects(

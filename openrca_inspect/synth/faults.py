@@ -138,7 +138,8 @@ class _FaultBuilder:
         calls = self._reason.calls
         alike = [other for other in self._site.system.description.reasons if other.calls == calls]
         is_traced = not self._site.traced.isdisjoint(self._site.with_guests(self._hosts))
-        return calls is not None and alike == [self._reason] and is_traced
+        has_enough_calls = is_traced and not self._site.is_thin
+        return calls is not None and alike == [self._reason] and has_enough_calls
 
     def _side_effect_echoes(self, cause: Push) -> list[Push]:
         """Other topics of the faulty hosts, or of their nodes."""

@@ -1,5 +1,6 @@
 """From the user's choices to a data set on disk."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -13,13 +14,14 @@ from rich.progress import Progress
 from openrca_inspect.cases.cases import QUERY_FILE
 from openrca_inspect.cases.questions import query_text, record_text
 from openrca_inspect.cases.records import HARDNESS, Failure
+from openrca_inspect.cases.splits import generated_test_days
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.sizes import format_size
 from openrca_inspect.synth.day import Day, least_bytes, seeded
-from openrca_inspect.synth.failures import draw_failures, with_hardness
+from openrca_inspect.synth.failures import draw_failures, usable_slots, with_hardness
 from openrca_inspect.synth.folder import claim, open_to_all
 from openrca_inspect.synth.given_record import (
-    check_can_vary,
+    check_can_inject,
     given_failures,
     questions_beside,
     system_of,
@@ -31,9 +33,7 @@ from openrca_inspect.systems.description import DAY_FORMAT, System, as_list, sel
 from openrca_inspect.systems.folders import RECORD_FILE
 
 _DEFAULT_CASES = 8
-_DEFAULT_DAYS = 1
 _MAX_DAYS = 3660
-_NAMED_SIZES = {"tiny": 300_000, "small": 5_000_000}
 _BYTE_SIZE = re.compile(r"(\d{1,15}(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?")
 _SIZE_TOLERANCE = 1.1
 
@@ -49,6 +49,7 @@ class Generated:
     asked_day_bytes: int
     largest_day_bytes: int
     kept_questions: bool
+    test_cases: int
 
     @property
     def oversized(self) -> bool:
@@ -60,6 +61,10 @@ class Generated:
             f"{self.system}: {_counted(self.cases, 'case')}, {_counted(len(self.days), 'day')}, "
             f"{format_size(self.bytes)}."
         )
+        if self.test_cases:
+            text += f" The test split has {_counted(self.test_cases, 'case')}."
+        else:
+            text += " There is no test split, which needs cases on two days."
         if self.kept_questions:
             text += f" The questions are those of the given {QUERY_FILE}."
         if self.oversized:
@@ -91,17 +96,15 @@ class _Plan:
     site: Site
     failures: list[Failure]
     days: list[str]
-    day_bytes: int | None
-    """None asks for the least that a day takes."""
+    day_bytes: int
+    """0 asks for the least that a day takes."""
     query: bytes
     kept_questions: bool
 
     @property
     def expected_bytes(self) -> int:
-        asked = (self.day_bytes or 0) * len(self.days)
-        if self.site.realism.shrinks_to_fit:
-            return asked
-        return max(asked, least_bytes(self.site, self.failures))
+        least = (least_bytes(self.site, self.failures, day) for day in self.days)
+        return sum(max(self.day_bytes, needed) for needed in least)
 
 
 def synthesize(
@@ -110,10 +113,10 @@ def synthesize(
     *,
     seed: int = 0,
     cases: int = _DEFAULT_CASES,
-    days: int | str | Sequence[str] = _DEFAULT_DAYS,
+    days: int | str | Sequence[str] | None = None,
     size: str | int = "small",
     record: Path | None = None,
-    realism: str = "clean",
+    realism: str = "real",
 ) -> Summary:
     """Write a data set in OpenRCA's layout, with faults that can be found.
 
@@ -123,13 +126,15 @@ def synthesize(
         systems: The systems to write. The default is all, or the one that `record` is about.
         seed: The same seed gives the same bytes.
         cases: Failures, and so questions, per system.
-        days: How many of the system's days to write, or their names as `YYYY_MM_DD`.
+        days: How many of the system's days to write, or their names as `YYYY_MM_DD`. The
+            default is as many as the cases need, and two at least, so that both splits have some.
         size: The size of one day of one system: `tiny`, `small`, `real`, a number of bytes, or
-            text such as `50mb`. With real realism, `small` is the least possible.
+            text such as `50mb`. `tiny` is the least in which every fault shows, and `small` is the
+            least with every KPI.
         record: A record.csv whose failures replace `cases` and `days`. A query.csv beside it is
             kept.
-        realism: `clean` for plain faults in calm telemetry, or `real` for faults that vary and
-            spread among restless series. With `real`, record.csv gives each one's hardness.
+        realism: `real` for faults that vary and spread among restless series, or `clean` for plain
+            faults in calm telemetry. With `real`, record.csv gives each one's hardness.
 
     Raises:
         OpenRCAError: If an argument is wrong, before anything is written, or if writing fails.
@@ -140,7 +145,7 @@ def synthesize(
     if cases < 1:
         raise OpenRCAError(f"Cannot write {cases} cases. Ask for 1 or more.")
     if record is not None:
-        if (cases, days) != (_DEFAULT_CASES, _DEFAULT_DAYS):
+        if cases != _DEFAULT_CASES or days is not None:
             raise OpenRCAError("A record decides the cases and the days. Leave those options out.")
         record = Path(record)
         chosen = [system_of(record, chosen)]
@@ -167,34 +172,34 @@ def _plan(
     site: Site,
     seed: int,
     cases: int,
-    days: int | str | Sequence[str],
+    days: int | str | Sequence[str] | None,
     size: str | int,
     record: Path | None,
 ) -> _Plan:
     system = site.system
     kept = None
     if record is None:
-        names = _day_names(system, days)
+        names = _day_names(system, _days_for(site, cases) if days is None else days)
         failures = draw_failures(site, names, cases, seeded(seed, system.name))
     else:
         failures = given_failures(record, system)
         names = sorted({failure.day for failure in failures})
         kept = questions_beside(record, system)
-        if site.realism.has_hardness:
-            check_can_vary(site, record, failures)
+        check_can_inject(site, record, failures)
     if site.realism.has_hardness:
         failures = with_hardness(failures, seeded(seed, system.name, HARDNESS))
     query = kept or query_text(failures, f"{seed} {system.name}").encode()
-    day_bytes: int | None = _day_bytes(site, size)
-    if day_bytes == _NAMED_SIZES["small"] and not site.realism.shrinks_to_fit:
-        day_bytes = None
+    size = str(size).strip().casefold()
+    day_bytes = _day_bytes(site, size)
+    full_bytes = max(least_bytes(site, failures, day) for day in names)
+    site = replace(site, is_thin=size != "small" and day_bytes < full_bytes)
     return _Plan(site, failures, names, day_bytes, query, kept is not None)
 
 
 def _write(out: Path, plan: _Plan, seed: int, report: Callable[[int], object]) -> Generated:
     site = plan.site
     name = site.system.name
-    size = plan.day_bytes or 0
+    size = plan.day_bytes
     sizes = []
     for day in plan.days:
         folder = out / name / "telemetry" / day
@@ -206,6 +211,7 @@ def _write(out: Path, plan: _Plan, seed: int, report: Callable[[int], object]) -
     (out / name / RECORD_FILE).write_bytes(record_text(plan.failures, style).encode())
     (out / name / QUERY_FILE).write_bytes(plan.query)
     open_to_all(out, name)
+    test_days = generated_test_days(site.system, {failure.day for failure in plan.failures})
     return Generated(
         system=name,
         cases=len(plan.failures),
@@ -214,7 +220,13 @@ def _write(out: Path, plan: _Plan, seed: int, report: Callable[[int], object]) -
         asked_day_bytes=size or max(sizes),
         largest_day_bytes=max(sizes),
         kept_questions=plan.kept_questions,
+        test_cases=sum(failure.day in test_days for failure in plan.failures),
     )
+
+
+def _days_for(site: Site, cases: int) -> int:
+    """A day for each side of the split, and a half hour for each case."""
+    return max(min(cases, 2), math.ceil(cases / len(usable_slots(site))))
 
 
 def _day_names(system: System, days: int | str | Sequence[str]) -> list[str]:
@@ -239,13 +251,11 @@ def _read_day(text: str) -> datetime:
     return day
 
 
-def _day_bytes(site: Site, size: str | int) -> int:
-    text = str(size).strip().casefold()
-    real = round(1e6 * sum(table.real_mb for table in site.profile.tables.values()))
-    named_sizes = _NAMED_SIZES | {"real": real}
-    if text in named_sizes:
-        return named_sizes[text]
-    parts = _BYTE_SIZE.fullmatch(text)
+def _day_bytes(site: Site, size: str) -> int:
+    named_sizes = {"tiny": 0, "small": 0, "real": site.profile.real_bytes}
+    if size in named_sizes:
+        return named_sizes[size]
+    parts = _BYTE_SIZE.fullmatch(size)
     if parts:
         number, prefix, binary = parts.groups()
         scale: int = (1024 if binary else 1000) ** " kmgt".index(prefix or " ")

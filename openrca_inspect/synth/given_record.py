@@ -57,10 +57,11 @@ def questions_beside(record: Path, system: System) -> bytes | None:
     return query.read_bytes()
 
 
-def check_can_vary(site: Site, record: Path, failures: Sequence[Failure]) -> None:
+def check_can_inject(site: Site, record: Path, failures: Sequence[Failure]) -> None:
     """Refuse a hardness that could not be read, and a failure that no telemetry could show."""
     for row, failure in zip(read_rows(record, RECORD_COLUMNS), failures, strict=True):
-        if row.cells.get(HARDNESS) and failure.hardness is None:
+        is_unread = row.cells.get(HARDNESS) and failure.hardness is None
+        if is_unread and site.realism.has_hardness:
             raise row.error(
                 f"write the hardness as a whole number from 0 to {MAX_HARDNESS}, or leave it empty."
             )
@@ -69,7 +70,7 @@ def check_can_vary(site: Site, record: Path, failures: Sequence[Failure]) -> Non
             able = (name for name in components if site.can_show(failure.reason, name))
             raise row.error(
                 f"{failure.component} has no KPI that shows {failure.reason!r}. "
-                f"Name one of {', '.join(able)}, or use clean realism."
+                f"Name one of {', '.join(able)}."
             )
 
 

@@ -14,30 +14,29 @@ _PERIODS = (5, 14)
 
 
 class HealthySeries:
-    """One KPI on those of its hosts that are kept. A host's traits are the same on every day."""
+    """One KPI on all its hosts. A host's traits are the same on every day."""
 
-    def __init__(self, day: Day, activity: HostActivity, kpi: Kpi, is_kept: Flags) -> None:
+    def __init__(self, day: Day, activity: HostActivity, kpi: Kpi) -> None:
         group = kpi.group
         self._day = day
         self._group = group
         self._rng = day.rng("kpi", kpi.name, *kpi.hosts)
-        self.hosts = [host for host, kept in zip(kpi.hosts, is_kept, strict=True) if kept]
-        self._shape = (len(self.hosts), len(day.minutes))
-        self._restarts = np.array([activity.restarts[host] for host in self.hosts])
+        self._shape = (len(kpi.hosts), len(day.minutes))
+        self._restarts = np.array([activity.restarts[host] for host in kpi.hosts])
 
         lasting = day.lasting_rng("kpi", kpi.name, *kpi.hosts)
         column = (len(kpi.hosts), 1)
         odds = np.array(list(group.kinds.values()))
-        self._kinds = lasting.choice(list(group.kinds), column, p=odds / odds.sum())[is_kept]
-        level = group.usual * lasting.lognormal(0, group.spread, column)[is_kept]
+        self._kinds = lasting.choice(list(group.kinds), column, p=odds / odds.sum())
+        level = group.usual * lasting.lognormal(0, group.spread, column)
         # A fault needs room below the ceiling.
         room = 1.3 * group.moves[0] if group.leads else 0
         self._level: Floats = np.minimum(level, group.most - room)
-        self._noise: Floats = group.noise * lasting.lognormal(0, 0.3, column)[is_kept]
-        self._liveliness = lasting.lognormal(0, 0.5, column)[is_kept]
-        self._periods = lasting.uniform(*_PERIODS, column)[is_kept]
+        self._noise: Floats = group.noise * lasting.lognormal(0, 0.3, column)
+        self._liveliness = lasting.lognormal(0, 0.5, column)
+        self._periods = lasting.uniform(*_PERIODS, column)
 
-        load = np.array([activity.load[host] for host in self.hosts])
+        load = np.array([activity.load[host] for host in kpi.hosts])
         self._jitter = 0.7 * self._rng.standard_t(5, self._shape).clip(-8, 8) + 0.45 * load
 
     def draw(self) -> tuple[Floats, Floats]:

@@ -152,6 +152,16 @@ class LogsProfile(TableProfile, frozen=True):
     last_minute_on: dict[str, int] = {}
 
 
+class Volume(Section, frozen=True):
+    """What is written in a minute near a question."""
+
+    kb: int
+    """About what it takes, in all tables."""
+    traces: int
+    lines: int
+    """In each log."""
+
+
 class Profile(Section, frozen=True):
     """The contents of a profile's TOML file."""
 
@@ -166,10 +176,10 @@ class Profile(Section, frozen=True):
     """The level whose components stand for all the hosts that start with their name."""
     placement: dict[str, str] = {}
     """Guests, and the nodes that they are dealt out to."""
-    kb_per_minute: int
-    """About what a minute near a failure takes, in all tables."""
-    traces_per_minute: int
-    """Near a failure. It must bring every traced host a call in each half minute."""
+    full: Volume
+    """Its traces must bring every traced host a call in each half minute."""
+    thin: Volume
+    """The least in which every fault shows: each traced host has a call in every 60 seconds."""
     unrest: float = 1
     """Scales how often a host has a blip, surge, job, hiccup or restart that no fault caused."""
     strains: tuple[str, ...]
@@ -186,6 +196,11 @@ class Profile(Section, frozen=True):
             Field(discriminator="kind"),
         ],
     ]
+
+    @property
+    def real_bytes(self) -> int:
+        """The mean size of a real day."""
+        return round(1e6 * sum(table.real_mb for table in self.tables.values()))
 
 
 @cache

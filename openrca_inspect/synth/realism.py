@@ -22,17 +22,13 @@ class Realism:
     fault_minutes: tuple[int, int]
     """The shortest and the longest fault, unless its reason has a shape."""
     deals_reasons: bool
-    """Whether a few cases cover every reason, each well inside its half hour. If not, no failure
-    says anything about another."""
+    """Whether a few cases cover every reason. If not, each reason is drawn by itself."""
     metrics_lead: int
     """The minutes before a half hour asked about in which KPIs are read in full."""
     events_lead: int
     """The same for spans and log entries."""
     tail: int
-    """The same for the minutes after that half hour, in every table."""
-    shrinks_to_fit: bool
-    """Whether a day leaves out rows to keep to a small size. It keeps those that show its faults,
-    so which rows exist can hint at them. If not, a day has a least size of many megabytes."""
+    """The same for the minutes after that half hour, in every table. No fault is longer."""
 
 
 CLEAN = Realism(
@@ -42,10 +38,9 @@ CLEAN = Realism(
     has_hardness=False,
     fault_minutes=(5, 5),
     deals_reasons=True,
-    metrics_lead=0,
-    events_lead=0,
-    tail=0,
-    shrinks_to_fit=True,
+    metrics_lead=2,
+    events_lead=2,
+    tail=6,
 )
 REAL = Realism(
     name="real",
@@ -57,7 +52,6 @@ REAL = Realism(
     metrics_lead=60,
     events_lead=25,
     tail=10,
-    shrinks_to_fit=False,
 )
 
 

@@ -30,6 +30,22 @@ def pick(words: Sequence[str], indices: NDArray[Any]) -> Text:
     return pa.array(words, pa.string()).take(indices)
 
 
+def padded(values: Floats, widths: Ints | int) -> Text:
+    """Numbers with zeros after the point, so that their length says nothing about their size.
+
+    One that is as long as its width, or longer, stays as it is.
+    """
+    text = pa.array(values).cast(pa.string())
+    lacking = np.maximum(widths - pc.binary_length(text).to_numpy(), 0)
+    # From 1e10 up, Arrow writes an exponent.
+    lacking[values >= 1e10] = 0
+    endings = []
+    for length in range(lacking.max(initial=0) + 1):
+        endings += ["0" * length, ".".ljust(length, "0") if length else ""]
+    is_whole = values == np.floor(values)
+    return pc.binary_join_element_wise(text, pick(endings, 2 * lacking + is_whole), "")
+
+
 def fill(template: str, fields: Mapping[str, object], count: int, rng: np.random.Generator) -> Text:
     """`count` strings made from a template.
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from openrca_inspect.synth.day import Day, traffic, wander
 from openrca_inspect.synth.profile import ServicesProfile
-from openrca_inspect.synth.rows import Flags, Floats, fill, pick, shuffled
+from openrca_inspect.synth.rows import Flags, Floats, fill, padded, pick, shuffled
 from openrca_inspect.systems.description import Table
 
 _REQUESTS_PER_MINUTE = 60
@@ -12,11 +12,15 @@ _MISSED_PROBABILITY = 0.03
 _BAD_MINUTE_PROBABILITY = 0.02
 _SLOWDOWN_WHEN_ALL_FAULTY = 12
 _ERRORS_WHEN_ALL_FAULTY = 0.3
-_ROW_BYTES = 45
-_LEAST_MINUTES = 2
+_ROW_BYTES = 50
 
 
-def service_rows(day: Day, table: Table, profile: ServicesProfile, budget: float) -> memoryview:
+def service_bytes(day: Day, profile: ServicesProfile) -> int:
+    """About what the table takes."""
+    return _ROW_BYTES * len(profile.services) * int(_minutes_written(day).sum())
+
+
+def service_rows(day: Day, table: Table, profile: ServicesProfile) -> memoryview:
     """The table's rows. Arrays have a row for each service and a column for each minute."""
     rng = day.rng(table.path)
     fault_rng = day.rng(table.path, "errors")
@@ -32,7 +36,7 @@ def service_rows(day: Day, table: Table, profile: ServicesProfile, budget: float
     slowness = slowness * rng.lognormal(0, 0.3 * noise, harm.shape)
     slowness *= 1 + _SLOWDOWN_WHEN_ALL_FAULTY * harm
 
-    is_written = np.tile(_affordable_minutes(day, table, budget / services), (services, 1))
+    is_written = np.tile(_minutes_written(day), (services, 1))
     if day.realism.is_restless:
         is_written &= rng.random(harm.shape) >= _MISSED_PROBABILITY
     service, at = np.nonzero(is_written)
@@ -44,9 +48,9 @@ def service_rows(day: Day, table: Table, profile: ServicesProfile, budget: float
         "service": pick(list(profile.services), service),
         "requests": requests,
         "successes": successes,
-        "success_share": (successes / requests).round(4),
-        "success_percent": (100 * successes / requests).round(2),
-        "response_time": response_time.round(3),
+        "success_share": padded((successes / requests).round(4), len("1.0000")),
+        "success_percent": padded((100 * successes / requests).round(2), len("100.00")),
+        "response_time": padded(response_time.round(3), len("10000.000")),
     }
     return shuffled([fill(day.row_template(table, profile.cells), fields, len(at), rng)], rng)
 
@@ -67,9 +71,7 @@ def _harm(day: Day, profile: ServicesProfile, rng: np.random.Generator) -> Float
     return harm
 
 
-def _affordable_minutes(day: Day, table: Table, budget_per_service: float) -> Flags:
-    """As many minutes as the budget allows, those of the half hours asked about first."""
-    shuffle = day.rng(table.path, "shrinking").random(len(day.minutes))
-    order = np.lexsort((shuffle, ~day.is_near(day.realism.metrics_lead)))
-    is_affordable: Flags = np.argsort(order) < max(_LEAST_MINUTES, budget_per_service / _ROW_BYTES)
-    return is_affordable
+def _minutes_written(day: Day) -> Flags:
+    if day.site.is_thin:
+        return day.nearest(1)
+    return np.ones(len(day.minutes), bool)

@@ -11,6 +11,7 @@ from openrca_inspect.synth.profile import (
     SeriesProfile,
     Span,
     TracesProfile,
+    Volume,
     load_profile,
 )
 from openrca_inspect.synth.realism import Realism
@@ -37,10 +38,16 @@ class Site:
 
     system: System
     realism: Realism
+    is_thin: bool = False
+    """Whether its days have few traces and may lack KPIs, the same ones on every host."""
 
     @cached_property
     def profile(self) -> Profile:
         return load_profile(self.system.description.name.casefold())
+
+    @property
+    def volume(self) -> Volume:
+        return self.profile.thin if self.is_thin else self.profile.full
 
     @cached_property
     def pools(self) -> tuple[str, ...]:
@@ -136,10 +143,10 @@ class Site:
         return all((host, topic) in self.cadences for host in self.members(component))
 
     def _steady_kpis(self, group: KpiGroup, hosts: list[str]) -> list[Kpi]:
-        """A group's KPIs without their restlessness, and read every minute.
+        """A group's KPIs without their restlessness.
 
-        Only those that the description names for a reason keep their topic. If it names none, the
-        first stands for the group, and nothing moves it.
+        Only those that the description names for a reason keep their topic, and they are read every
+        minute. If it names none, the first stands for the group, and nothing moves it.
         """
         if _EVER_RISING & group.kinds.keys():
             return []
@@ -154,6 +161,7 @@ class Site:
             most=group.most,
             # Rounding would make a small number jump.
             decimals=group.decimals if is_constant else 3,
+            every=1 if named else group.every,
             topic=group.topic if named else "",
             moves=group.moves,
             leads=group.leads,

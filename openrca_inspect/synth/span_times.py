@@ -1,5 +1,7 @@
 """How long spans and calls take: on uneven hosts, with stalls and hiccups, and under faults."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from openrca_inspect.synth.day import Day, wander
@@ -22,6 +24,18 @@ _SLOW_SPELL_PROBABILITY = 0.003
 _SURE_SECONDS = 45
 # No call this close to a fault's start has a mishap that could pass for it.
 _CLEAR_SECONDS = 200
+
+
+@dataclass(frozen=True)
+class Elapsed:
+    """The milliseconds that something takes in each trace."""
+
+    usual: Floats
+    """Without any fault or mishap."""
+    actual: Floats
+
+    def __add__(self, other: "Elapsed") -> "Elapsed":
+        return Elapsed(self.usual + other.usual, self.actual + other.actual)
 
 
 class HostConditions:
@@ -70,11 +84,12 @@ class SpanTimes:
             for fault in faults:
                 self._is_clear |= np.abs(starts - fault.start) < _CLEAR_SECONDS
 
-    def work(self, usual_ms: float, host: Ints, target: Ints) -> tuple[Floats, Flags]:
-        """The milliseconds that a span takes without its calls, and whether it fails."""
+    def work(self, usual_ms: float, host: Ints, target: Ints) -> tuple[Elapsed, Flags]:
+        """What a span takes without its calls, and whether it fails."""
         count = len(host)
-        elapsed = usual_ms * self._conditions.slowness[target, self._minute]
-        elapsed *= self._rng.lognormal(0, 0.5 * self._day.realism.noise, count)
+        usual = usual_ms * self._conditions.slowness[target, self._minute]
+        usual *= self._rng.lognormal(0, 0.5 * self._day.realism.noise, count)
+        elapsed = usual.copy()
         failed = np.zeros(count, bool)
         if self._day.realism.is_restless:
             elapsed += self._stalls()
@@ -89,22 +104,22 @@ class SpanTimes:
             if fault.queueing and (slowdown > 1 or fault.reason.calls):
                 is_late = during & (self._starts > fault.start + _SURE_SECONDS)
                 elapsed[is_late & self._either_in(fault.queueing, host, host)] *= 1 + slowdown
-        return elapsed, failed
+        return Elapsed(usual, elapsed), failed
 
-    def gap(self, caller: Ints, callee: Ints) -> Floats:
-        """The milliseconds by which a caller's span outlasts its callee's."""
-        gap = np.zeros(len(caller))
+    def gap(self, caller: Ints, callee: Ints) -> Elapsed:
+        """By how much a caller's span outlasts its callee's."""
+        usual = _USUAL_GAP_MS * self._rng.lognormal(0, 0.45 * self._day.realism.noise, len(caller))
+        gap = usual.copy()
         if self._day.realism.is_restless:
             hiccups = self._conditions.hiccup_ms
             mishaps = self._stalls() + hiccups[caller, self._minute] + hiccups[callee, self._minute]
             gap += mishaps * ~self._is_clear
-        gap += _USUAL_GAP_MS * self._rng.lognormal(0, 0.45 * self._day.realism.noise, len(caller))
         for fault in self._faults:
             if fault.reason.calls:
                 cut_off = self._day.site.with_guests(fault.hosts)
                 is_hit = fault.covers(self._starts) & self._either_in(cut_off, caller, callee)
                 gap += is_hit * self._network_delay(fault, is_hit)
-        return gap
+        return Elapsed(usual, gap)
 
     def _network_delay(self, fault: Fault, is_hit: Flags) -> Floats:
         count = len(is_hit)
@@ -112,7 +127,7 @@ class SpanTimes:
             least, most = _DELAYS_MS
             usual: float = least * (most / least) ** fault.strength
             return usual * self._fault_rng.lognormal(0, 0.05, count)
-        if self._day.realism.has_hardness:
+        if self._day.realism.has_hardness and not self._day.site.is_thin:
             # Evenly spread, so that even a quiet host loses some packets in every minute.
             share = 0.4 + 0.3 * fault.strength
             is_lost = (is_hit.cumsum() * share + self._fault_rng.random()) % 1 < share

@@ -1,17 +1,17 @@
 """Sharing a day's bytes among its tables, and writing them."""
 
+import math
 import shutil
+from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
-import numpy as np
-
 from openrca_inspect.synth.activity import HostActivity
-from openrca_inspect.synth.day import EVENT_SURPLUS, Day
-from openrca_inspect.synth.logs import log_chunks
+from openrca_inspect.synth.day import Day
+from openrca_inspect.synth.logs import LogTable
 from openrca_inspect.synth.profile import (
     LogsProfile,
     SeriesProfile,
@@ -19,31 +19,25 @@ from openrca_inspect.synth.profile import (
     TracesProfile,
 )
 from openrca_inspect.synth.series import SeriesTable
-from openrca_inspect.synth.services import service_rows
-from openrca_inspect.synth.shrinking import Shrinker
-from openrca_inspect.synth.traces import trace_chunks
+from openrca_inspect.synth.services import service_bytes, service_rows
+from openrca_inspect.synth.shrinking import choose_kpis
+from openrca_inspect.synth.traces import TraceTable
 from openrca_inspect.systems.description import Table
 
-# Of a day that does not shrink, KPIs take up to this share, or more if the questions need it.
+# KPIs take up to this share of a day, or more if the questions need it.
 _KPI_SHARE = 0.5
-# Of one that does, the KPIs that faults move may take this much. Their real share would hold none.
-_MAX_KPI_SHARE = 0.8
-_KEPT_FOR_EVENTS = 120_000
-_MAX_SERVICES_SHARE = 0.03
 
 
 def write_day(day: Day, folder: Path, size: int, report: Callable[[int], object]) -> int:
-    """Write a day's tables, about `size` bytes or the least that it needs, and return the bytes."""
+    """Write a day's tables, about `size` bytes or the least that it needs, and return the bytes.
+
+    Shares come from estimates, since the bytes written so far would carry a trace of the faults.
+    """
     writer = _DayWriter(day, folder, report)
-    if day.realism.shrinks_to_fit:
-        writer.write_shrunk_series(size)
-        writer.write_services(_MAX_SERVICES_SHARE * size)
-        writer.write_events(size - writer.written)
-    else:
-        # From an estimate: the bytes written so far would carry a trace of the faults.
-        estimate = writer.write_all_series(_KPI_SHARE * size)
-        writer.write_services(np.inf)
-        writer.write_events(size - estimate)
+    spare = size - writer.least_event_bytes
+    spare -= writer.write_services()
+    spare -= writer.write_series(size, spare)
+    writer.write_events(max(spare, 0))
     return writer.written
 
 
@@ -53,66 +47,56 @@ class _DayWriter:
         self._day = day
         self._folder = folder
         self._report = report
-        profiles = day.site.profile.tables
-        described = day.site.system.description.tables
-        self._tables = [(table, profiles[table.name]) for table in described]
+        self._series: list[SeriesTable] = []
+        self._services: list[tuple[Table, ServicesProfile]] = []
+        self._events: list[TraceTable | LogTable] = []
+        activity = HostActivity(day)
+        for table in day.site.system.description.tables:
+            match profile := day.site.profile.tables[table.name]:
+                case SeriesProfile():
+                    self._series.append(SeriesTable(day, activity, table, profile))
+                case ServicesProfile():
+                    self._services.append((table, profile))
+                case TracesProfile():
+                    self._events.append(TraceTable(day, table, profile))
+                case LogsProfile():
+                    self._events.append(LogTable(day, table, profile))
 
-    def write_all_series(self, budget: float) -> float:
-        """Write every series, in full in the same minutes, and return about what that takes."""
-        tables = self._series_tables()
-        bytes_per_minute = sum(table.bytes_per_minute for table in tables)
-        is_dense = self._day.nearest(int(budget / bytes_per_minute))
-        for table in tables:
-            is_kept = np.ones(len(table.series), bool)
-            by_series = np.broadcast_to(is_dense, (len(is_kept), len(is_dense)))
-            self._write(table.table, table.chunks(is_kept, by_series))
-        return bytes_per_minute * int(is_dense.sum())
+    @property
+    def least_event_bytes(self) -> float:
+        return sum(events.least_bytes for events in self._events)
 
-    def write_shrunk_series(self, day_size: int) -> None:
-        """Give each table its real share of the day, or more if its faults need it."""
-        tables = self._series_tables()
-        shrinkers = [Shrinker(table) for table in tables]
-        wanted = sum(shrinker.wanted_bytes for shrinker in shrinkers)
-        granted = min(1, (_MAX_KPI_SHARE * day_size - _KEPT_FOR_EVENTS) / wanted)
+    def write_services(self) -> float:
+        """Write the tables of services, and return about what that takes."""
+        for table, profile in self._services:
+            self._write(table, [service_rows(self._day, table, profile)])
+        return sum(service_bytes(self._day, profile) for _, profile in self._services)
+
+    def write_series(self, day_size: int, budget: float) -> float:
+        """Write the tables of KPIs, in full in the same minutes, and return about what it takes."""
+        day = self._day
+        choose_kpis(self._series, day.nearest(0), budget if day.site.is_thin else math.inf)
         # Metrics stop growing at their real size, which bounds the series held in memory.
-        bytes_per_real_mb = min(day_size / sum(profile.real_mb for _, profile in self._tables), 1e6)
-        for table, shrinker in zip(tables, shrinkers, strict=True):
-            budget = max(table.profile.real_mb * bytes_per_real_mb, granted * shrinker.wanted_bytes)
-            table.add_filler(budget)
-            self._write(table.table, table.chunks(*shrinker.fit(budget)))
+        share_of_real = min(day_size / day.site.profile.real_bytes, 1)
+        for series in self._series:
+            series.add_filler(series.profile.real_mb * 1e6 * share_of_real)
 
-    def write_services(self, budget: float) -> None:
-        for table, profile in self._tables:
-            if isinstance(profile, ServicesProfile):
-                self._write(table, [service_rows(self._day, table, profile, budget)])
+        def bytes_with(dense_minutes: int) -> float:
+            is_dense = day.nearest(dense_minutes)
+            return sum(series.total_bytes(is_dense) for series in self._series)
 
-    def write_events(self, budget: float) -> None:
-        """Share the budget among the tables of spans and logs, as the real ones share a day."""
-        tables = [
-            (table, profile)
-            for table, profile in self._tables
-            if isinstance(profile, TracesProfile | LogsProfile)
-        ]
-        real_mb_left = sum(profile.real_mb for _, profile in tables)
-        for table, profile in tables:
-            share = budget * profile.real_mb / real_mb_left
-            asked = share / EVENT_SURPLUS
-            written_before = self.written
-            if isinstance(profile, TracesProfile):
-                self._write_groups(table, trace_chunks(self._day, table, profile, asked))
-            else:
-                self._write(table, log_chunks(self._day, table, profile, asked))
-            real_mb_left -= profile.real_mb
-            # Only a day that shrinks makes up for a table that took more than its share.
-            budget -= self.written - written_before if self._day.realism.shrinks_to_fit else share
+        most = min(budget, _KPI_SHARE * day_size)
+        dense_minutes = bisect_right(range(1, len(day.minutes) + 1), most, key=bytes_with)
+        for series in self._series:
+            self._write(series.table, series.chunks(day.nearest(dense_minutes)))
+        return bytes_with(dense_minutes)
 
-    def _series_tables(self) -> list[SeriesTable]:
-        activity = HostActivity(self._day)
-        return [
-            SeriesTable(self._day, activity, table, profile)
-            for table, profile in self._tables
-            if isinstance(profile, SeriesProfile)
-        ]
+    def write_events(self, extra_bytes: float) -> None:
+        """Write spans and logs. They share what is beyond their least as real ones share a day."""
+        real_mb = sum(events.profile.real_mb for events in self._events)
+        for events in self._events:
+            share = extra_bytes * events.profile.real_mb / real_mb
+            self._write_groups(events.table, events.chunks(share))
 
     def _write(self, table: Table, chunks: Iterable[memoryview]) -> None:
         self._write_groups(table, (("", chunk) for chunk in chunks))
