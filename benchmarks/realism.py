@@ -2,8 +2,9 @@
 
     python -m benchmarks.realism REFERENCE WORK [--cases 100] [--seed 0] [--realism real clean]
 
-Both z-scores are told the onset. They compare each KPI's next 5 minutes with the 20 before: `peak`
-by the furthest reading, and `sustained` by the median. Series that never change are left out.
+The z-scores are told the onset. They compare each KPI's next 5 minutes with the 20 before: `peak`
+by the furthest reading, and `sustained` by the median. `robust` compares the furthest reading with
+the median and median deviation of the 15 before. Series that never change are left out.
 """
 
 import argparse
@@ -24,10 +25,10 @@ from openrca_inspect.synth import synthesize
 from openrca_inspect.systems.description import System
 from openrca_inspect.systems.own_system import systems_in
 from testbed.first_mover import FirstMover, read_series, solves
+from testbed.z_scores import AFTER, BEFORE, SCORES, z_scores
 
 SYSTEMS = ("Bank", "Telecom", "Market/cloudbed-1")
-BEFORE, AFTER, FLAGGED_FROM = 20, 5, 5
-SCORES = ("peak", "sustained")
+FLAGGED_FROM = 5
 KINDS = ("constant", "noisy", "spiky", "sparse", "stepwise", "counter", "periodic")
 # The one table of which there is real data for each system.
 COMPARED_TABLE = "metric_container"
@@ -59,20 +60,6 @@ def readings(folder: Path, system_name: str | None, day: str) -> pd.DataFrame:
     frame = frame[frame.host.isin(system.description.component_names)]
     frame["minute"] = np.ceil(frame["at"] / 60).astype(int)
     return frame.pivot_table("value", ["table", "host", "kpi"], "minute")
-
-
-def z_scores(series: pd.DataFrame, onset: int) -> pd.DataFrame:
-    before = series.loc[:, onset - BEFORE : onset - 1].to_numpy()
-    after = series.loc[:, onset : onset + AFTER - 1].to_numpy()
-    mean, both = np.nanmean(before, axis=1), np.c_[before, after]
-    # Without a floor, the rounding errors of a flat series would win.
-    spread = np.maximum(np.nanstd(before, axis=1, ddof=1), 0.01 * np.abs(mean)) + 0.001
-    scores = {
-        "peak": np.nanmax(np.abs(after - mean[:, None]), axis=1) / spread,
-        "sustained": np.abs(np.nanmedian(after, axis=1) - mean) / spread,
-    }
-    changes = np.nanmax(both, axis=1) > np.nanmin(both, axis=1)
-    return pd.DataFrame(scores, series.index)[changes].dropna()
 
 
 def kind_of(values: np.ndarray) -> str | None:

@@ -35,11 +35,11 @@ synthesize_clean = partial(synthesize, realism="clean")
 
 @pytest.fixture(scope="module")
 def small(tmp_path_factory) -> Path:
+    """Every reason of every system. Market's days are tiny, since its small ones are large."""
     out = tmp_path_factory.mktemp("small")
     for system in all_systems():
         cases = len(system.description.reasons)
-        # Market's second deployment adds nothing to the first but another size.
-        size = "tiny" if system.name == "Market/cloudbed-2" else "small"
+        size = "tiny" if system.description.name == "Market" else "small"
         synthesize_clean(out, system.name, cases=cases, days=1, size=size)
     return out
 
@@ -162,11 +162,13 @@ def test_every_reason_can_be_found(small, system):
     assert_findable(small, system)
 
 
-@each_description
-@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.slow)])
-def test_every_reason_can_be_found_at_the_least_size(tmp_path, system, seed):
-    summary = synthesize_clean(tmp_path, system.name, seed=seed, cases=15, size=1)
-    assert "below the minimum" in str(summary)
+@pytest.mark.parametrize(
+    ("system", "size"),
+    [(BANK, "tiny"), (TELECOM, "tiny"), pytest.param(MARKET, "small", marks=pytest.mark.slow)],
+    ids=["Bank", "Telecom", "Market"],
+)
+def test_every_reason_can_be_found_at_another_size(tmp_path, system, size):
+    synthesize_clean(tmp_path, system.name, seed=1, cases=15, size=size)
     assert_findable(tmp_path, system)
 
 

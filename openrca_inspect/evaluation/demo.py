@@ -16,7 +16,7 @@ _MEMORY = "1g"
 
 def run_demo(folder: Path, model: str | None, sandbox: str | None, seed: int) -> EvalLog:
     """Generate a data set in `folder`, and run the model on it, or else the detector."""
-    synthesize(folder / "data", seed=seed, cases=_CASES_PER_SYSTEM, realism="clean")
+    synthesize(folder / "data", seed=seed, cases=_CASES_PER_SYSTEM, size="tiny", realism="clean")
     try:
         (log,) = run_eval(
             "openrca_inspect/openrca",

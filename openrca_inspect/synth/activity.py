@@ -50,6 +50,7 @@ class HostActivity:
             causes = {(push.host, push.topic) for push in of_faults if push.is_cause}
             # A fault could not be told from a job in the same KPI.
             everything += [push for push in self._chores() if (push.host, push.topic) not in causes]
+            everything = [push.muffled(self._day.site.profile.muffle) for push in everything]
         everything += of_faults
 
         pushes: dict[tuple[str, str], list[Push]] = {}

@@ -42,6 +42,9 @@ class Push:
     def covers(self, seconds: Floats | Ints) -> Flags:
         return (seconds >= self.start) & (seconds < self.start + self.minutes * 60)
 
+    def muffled(self, by: float) -> "Push":
+        return replace(self, strength=self.strength - by)
+
 
 @dataclass(frozen=True)
 class Fault:
@@ -163,11 +166,13 @@ class _FaultBuilder:
         neighbours = [host for host in self._site.neighbours(self._hosts) if self._strains(host)]
         order = self._rng.permutation(neighbours)
         count = round(4 * (1 - self._ease()) + self._rng.random())
+        muffle = self._site.profile.muffle
         echoes = []
         for host in order[:count]:
             topic = self._rng.choice(self._strains(host))
-            is_run = self._rng.random() < 0.5 - 0.4 * self._ease()
-            echoes.append(self._echo(cause, str(host), str(topic), is_run))
+            is_run = self._rng.random() < (0.5 - 0.4 * self._ease()) * (1 - muffle)
+            echo = self._echo(cause, str(host), str(topic), is_run)
+            echoes.append(echo.muffled(muffle))
         return echoes
 
     def _echo(self, cause: Push, host: str, topic: str, is_run: bool) -> Push:

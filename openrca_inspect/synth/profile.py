@@ -48,6 +48,8 @@ class KpiGroup(Section, frozen=True):
     """Minutes between readings. For a leading KPI, at most 2."""
     on: str = ""
     topic: str = ""
+    follows: tuple[str, ...] = ()
+    """Further topics that move it, if it does not lead."""
     moves: tuple[float, float] = (0, 0)
     """The change that the faintest and the strongest fault make."""
     leads: bool = False
@@ -182,6 +184,8 @@ class Profile(Section, frozen=True):
     """The least in which every fault shows: each traced host has a call in every 60 seconds."""
     unrest: float = 1
     """Scales how often a host has a blip, surge, job, hiccup or restart that no fault caused."""
+    muffle: float = 0
+    """From 0 to 1, how much fainter surges, jobs, restless blips and neighbours' echoes are."""
     strains: tuple[str, ...]
     """The topics that move on a host because another is faulty, or for no reason at all."""
     chores: tuple[str, ...]

@@ -129,7 +129,9 @@ class SeriesTable:
             for row, host in enumerate(kpi.hosts):
                 at = is_read[row]
                 departures = values[row, at] - levels[row]
-                pushes = self._activity.pushes.get((host, group.topic), [])
+                pushes = []
+                for topic in (group.topic, *group.follows):
+                    pushes += self._activity.pushes.get((host, topic), [])
                 add_pushes(departures, self.day.minutes[at] * 60, group, pushes, rng)
                 values[row, at] = departures + levels[row]
         # Adding zero turns -0 into 0.
