@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import tomllib
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from openrca_inspect.cli.importing import import_
 T = 1_772_460_000
 """2026-03-02 14:00 UTC."""
 NANO = 10**9
+_DERIVED = re.compile(" (log|span)_request")
 
 
 def imported(*words, code=0, into="out"):
@@ -34,8 +36,21 @@ def rows(table, *columns, folder="out"):
     return found
 
 
+def fields(folder="out"):
+    return [json.loads(cell or "{}") for (cell,) in rows("logs", "fields", folder=folder)]
+
+
 def metrics(folder="out"):
-    """By component and KPI, each value by its second after `T`."""
+    """By component and KPI, each value by its second after `T`. Only those that were exported."""
+    return {key: series for key, series in _series(folder).items() if not _DERIVED.search(key)}
+
+
+def request_kpis(folder="out"):
+    """The same for those that logs and spans gave."""
+    return {key: series for key, series in _series(folder).items() if _DERIVED.search(key)}
+
+
+def _series(folder):
     found = {}
     for *key, time, value in rows(
         "metrics", "component", "kpi", "timestamp", "value", folder=folder

@@ -228,18 +228,17 @@ def test_logs_in_every_format():
     assert rows("logs", "timestamp", "component", "level", "text") == [
         (f"{T}000", "cart", "ERROR", 'a,"b"\nc'),
         *[(f"{T + 1}000", "cart", "warn", "level=warn slow")] * 2,
+        (f"{T + 2}000", "cart", "", "Starting up"),
         (f"{T + 2}000", "cart", "ERROR", "lost EOF"),
         (f"{T + 3}000", "db", "info", "up"),
+        (f"{T + 3}000", "cart", "", "when?"),
         (f"{T + 4}000", "db", "INFO", "[INFO] ok"),
     ]
-    for words in (
-        "cannot be read: 2, such as 'Starting up'",
-        "no time that can be read: 1",
-        "out: pid",
-    ):
-        assert words in said
+    first, second, *_ = said.splitlines()
+    assert first == "Warning: cart.log: Some entries have no time, and take that of the one before."
+    assert second.endswith('cut short or damaged: 1, such as {"time": 1')
     assert "duplicates: 2" in imported(*files, "--timezone=Europe/Paris")
-    assert len(rows("logs", "text")) == 6
+    assert len(rows("logs", "text")) == 8
 
 
 def test_csv_long_wide_and_from_grafana():
@@ -303,9 +302,9 @@ def test_an_ambiguous_file_names_its_flag(lines, flag):
     assert flag.partition("=")[0] in imported(saved("file", *lines), code=1)
     assert not Path("out").exists()
     imported("file", flag)
-    assert [row for table in ("metrics", "spans", "logs") for row in rows(table, "timestamp")] == [
+    assert {row for table in ("metrics", "spans", "logs") for row in rows(table, "timestamp")} == {
         (f"{T}000",)
-    ]
+    }
 
 
 @pytest.mark.parametrize(
@@ -321,7 +320,7 @@ def test_an_ambiguous_file_names_its_flag(lines, flag):
         (b'{"status": "error", "errorType": "bad_data", "error": "parse error"}', "parse error"),
         (b"level,component,reason,timestamp\npod,a,cpu,1772460000\n", "lists failures"),
         (b'{"time": 1772460000, "root_cause": "cart"}', "lists failures"),
-        (b"2026-03-02 14:00:00,123 INFO up\n", "not as plain text"),
+        (b"2026-03-02 14:00:00,123 INFO up\n", "name no zone"),
         (b"time,cpu\n2026-03-02 14:00 CET,1\n", "in CET, which is no offset. Give their zone"),
         (b"Trace ID,Start time,Duration\na,1772460000,1 ms\n", "not their spans"),
         (b"[" * 20 + b"{}" + b"]" * 20, "over 8 arrays"),

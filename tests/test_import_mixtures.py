@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.import_support import T, described, imported, matrix, metrics, rows, saved
+from tests.import_support import T, described, fields, imported, matrix, metrics, rows, saved
 
 
 def scraped(name, times):
@@ -104,10 +104,10 @@ def test_what_the_logging_code_passed_overrules_nothing():
         {"timestamp": T - 86400},
         {"service_name": "pay", "host": "db.internal"},
     ]
-    said = imported(saved("a.log", *["Starting"] * 99, *(usual | extra for extra in extras)))
-    assert rows("logs", "timestamp", "component", "text") == [(f"{T}000", "cart", "hi")] * 5
+    imported(saved("a.log", *["Starting"] * 99, *(usual | extra for extra in extras)))
+    assert rows("logs", "timestamp", "component", "text")[1:] == [(f"{T}000", "cart", "hi")] * 5
     assert "runs_on" not in described()
-    assert "left out: body, line, time, timestamp, service_name, host." in said
+    assert fields()[1:] == extras
     imported(saved("a.log", usual | {"time": 30.2, "line": 42}), "--replace")
     assert rows("logs", "timestamp", "text") == [(f"{T}000", "hi")]
     imported("a.log", "--replace", "--column=text=*")
@@ -132,10 +132,6 @@ def test_tables_as_pandas_writes_them():
     imported(saved("c.csv", "ts,host,metric,value,event", f"{T},a,misses,7,cache"))
     assert metrics() == {"a age": {0: 86460, 1: 86461, 2: 86462}, "a misses{event=cache}": {0: 7}}
     assert "--split _" in imported(saved("d.csv", ",cpu,cpu", ",cart,pay", f"{T},1,2"), code=1)
-
-
-def test_the_output_of_docker_compose_names_its_flag():
-    assert "--no-log-prefix" in imported(saved("a.log", 'cart-1  | {"ts": 1, "msg": "a"}'), code=1)
 
 
 def test_a_line_from_loki_is_one_entry_however_it_was_saved():
@@ -168,9 +164,9 @@ def test_loki_keeps_the_component_and_exception_beside_a_line():
 @pytest.mark.parametrize(("group", "line"), [("fields", 42), ("labels", "42")])
 def test_the_number_of_a_line_of_code_is_no_line_from_loki(group, line):
     entry = {"timestamp": T, "line": line, group: {"message": "hi", "error": "EOF"}}
-    said = imported(saved("cart.log", entry))
+    imported(saved("cart.log", entry))
     assert rows("logs", "text") == [("hi EOF",)]
-    assert "Fields left out: line." in said
+    assert fields() == [{"line": line}]
 
 
 def test_a_line_from_loki_may_be_a_number():
@@ -193,8 +189,8 @@ def test_grafanas_labels_to_fields_names_a_kpi_once():
 
 def test_a_go_programs_parts_and_banner_are_not_misread():
     entries = [{"ts": T, "msg": "up"}] * 2 + [{"ts": T, "msg": "full", "component": "tsdb"}]
-    said = imported(saved("store.log", "2026/03/02 14:00:00 starting", *entries))
-    assert rows("logs", "component") == [("store",)] * 3
-    assert "cannot be read: 1, such as '2026/03/02 14:00:00 starting', which is no object" in said
+    imported(saved("store.log", "2026/03/02 14:00:00 starting", *entries))
+    assert rows("logs", "component") == [("store",)] * 4
+    assert rows("logs", "timestamp", "text")[0] == (f"{T}000", "2026/03/02 14:00:00 starting")
     imported("store.log", "--replace", "--component=component")
     assert ("tsdb",) in rows("logs", "component")

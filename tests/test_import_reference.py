@@ -80,7 +80,7 @@ def test_the_protocols_own_examples(exports):
     imported(*(exports / f"otlp/{name}.json" for name in ("trace", "logs", "metrics")))
     assert rows("spans", "component", "duration") == [("my.service", "1000000")]
     assert rows("logs", "level", "text") == [("Information", "Example log record")]
-    points = rows("metrics", "kpi", "value")
+    points = [row for row in rows("metrics", "kpi", "value") if row[0].startswith("my.")]
     assert {kpi.partition("{")[0]: float(value) for kpi, value in points} == {
         "my.counter:count": 5,
         "my.gauge": 10,

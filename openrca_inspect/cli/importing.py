@@ -44,8 +44,23 @@ from openrca_inspect.runtime.errors import OpenRCAError
     metavar="ROLE=NAME",
     help="Which column or JSON field has a role, such as time=when or text=payload.",
 )
-@click.option("--duration-unit", type=click.Choice(["s", "ms", "us", "ns"]), help="Of CSV spans.")
-@click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="Of dates like 03/02/2026.")
+@click.option(
+    "--duration-unit",
+    type=click.Choice(["s", "ms", "us", "ns"]),
+    help="Of durations in CSV spans and in logs.",
+)
+@click.option(
+    "--date-order",
+    type=click.Choice(["dmy", "mdy", "ymd"]),
+    help="Of dates like 03/02/2026 and 26/03/02.",
+)
+@click.option(
+    "--date",
+    metavar="YYYY-MM-DD",
+    type=click.DateTime(["%Y-%m-%d"]),
+    callback=lambda _context, _option, midnight: midnight and midnight.date(),
+    help="The first day of a text log whose times name no year, or no date.",
+)
 @click.option("--decimal", type=click.Choice([".", ","]), help="The mark in numbers like 1,234.")
 @click.option("--counter", "counters", multiple=True, metavar="REGEX", help="Make these rates.")
 @click.option("--gauge", "gauges", multiple=True, metavar="REGEX", help="Leave these as they are.")
@@ -73,8 +88,8 @@ def import_(
 ) -> None:
     """Turn exports into a folder for diagnose and custom.
 
-    FILES are files or folders of OTLP, Prometheus, Jaeger, Zipkin, Tempo or Loki JSON, JSON logs,
-    or CSV such as Grafana's. They may be gzipped. DIR is made, or added to.
+    FILES are files or folders of OTLP, Prometheus, Jaeger, Zipkin, Tempo or Loki JSON, logs as text
+    or JSON, or CSV such as Grafana's. They may be gzipped. DIR is made, or added to.
     """
     from openrca_inspect.cases.records import recorded_candidates
     from openrca_inspect.incidents.importing.formats.prometheus_server import Server

@@ -43,7 +43,7 @@ def json_objects(file: IO[bytes]) -> Iterator[Document] | None:
                 return None
             text = start + file.read(MOST_BYTES + 1 - min(len(start), MOST_BYTES))
             if len(text) > MOST_BYTES:
-                raise _too_large()
+                raise too_large()
             try:
                 return _opened(_SPLITTER.decode_lines(text))
             except _FAULTS as error:
@@ -81,7 +81,7 @@ def fields_of(document: Document) -> dict[str, Raw]:
 def _filled_lines(file: IO[bytes]) -> Iterator[bytes]:
     while line := file.readline(MOST_BYTES + 1):
         if len(line) > MOST_BYTES:
-            raise _too_large()
+            raise too_large()
         if not line.isspace():
             yield line
 
@@ -118,7 +118,7 @@ def _why(error: Exception) -> str:
     return "is not UTF-8" if isinstance(error, UnicodeError) else f"is not valid JSON ({error})"
 
 
-def _too_large() -> Unreadable:
+def too_large() -> Unreadable:
     return Unreadable(
         f"It has a line or a JSON document of over {MOST_BYTES >> 20} MB. Export shorter ranges, "
         "or one document a line."

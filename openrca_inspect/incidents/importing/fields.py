@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection, Iterable, Mapping
 
+import msgspec
+
 from openrca_inspect.incidents.importing.labels import fold
 from openrca_inspect.incidents.importing.options import NotTelemetry
 
@@ -11,13 +13,15 @@ _ROLES = {
     "time": "tsns timeunixnano timestamp timestampms timestampns ts datetime time t tdate "
     "eventtime logtime asctime timemillis realtimetimestamp timetimestamp timeiso8601 timelocal "
     "starttimeunixnano starttime start startedat createdat created date unixtime epoch "
-    "observedtimestamp deployedat startsat activeat firedat lasttimestamp lastseen",
+    "observedtimestamp timegenerated messagetime startutc deployedat startsat activeat firedat "
+    "lasttimestamp lastseen",
     "component": "component cmdbid",
     "kpi": "kpi kpiname metric metricname name measurement",
     "value": "value values val metricvalue",
     "text": "message msg text textpayload line body log logline logmessage content "
-    "renderedmessage m mt messagetemplate shortmessage event",
-    "level": "levelname level loglevel severitytext severity detectedlevel lvl l s priority",
+    "renderedmessage m mt messagetemplate shortmessage event raw",
+    "level": "levelname level loglevel severitytext severity severitylevel detectedlevel lvl l s "
+    "priority",
     "trace_id": "traceid trace",
     "span_id": "spanid span id",
     "parent_id": "parentid parentspanid parentspan parent pid",
@@ -31,10 +35,38 @@ ROLES = {role: names.split() for role, names in _ROLES.items()}
 _UNIT = re.compile(r"(?:in)?(?:[nuμm]?s|(?:nano|micro|milli)(?:s|seconds)?|seconds|utc|unix)?")
 _SYSLOG = ("FATAL", "FATAL", "CRITICAL", "ERROR", "WARN", "INFO", "INFO", "DEBUG")
 LEVELS = ("TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL")
-_LEVEL_IN_TEXT = re.compile(
-    r"""(?i:\b(?:level|severity|lvl)["']?\s*[=:]\s*["']?([a-z]+))"""
-    r"|\b(TRACE|DEBUG|INFO|WARN(?:ING)?|ERROR|FATAL|CRITICAL)\b"
+_SHORT_LEVELS = {
+    short: level
+    for level, shorts in {
+        "TRACE": "T V TRC VRB",
+        "DEBUG": "D D1 D2 D3 D4 D5 DBG",
+        "INFO": "I INF",
+        "NOTICE": "N",
+        "WARN": "W WRN",
+        "ERROR": "E ERR",
+        "CRITICAL": "C CRT CRIT",
+        "FATAL": "F FTL PANIC",
+    }.items()
+    for short in shorts.split()
+}
+_WORDS = (
+    "trace|debug|info|notice|warn(?:ing)?|err(?:or)?|severe|crit(?:ical)?|alert|emerg(?:ency)?"
+    "|fatal|panic"
 )
+_LEVEL_WORD = re.compile(f"(?i){_WORDS}")
+# A level in small letters, or cut short, is one only where it stands apart from the message.
+_LEVEL_FIRST = re.compile(
+    r"(?:(?:\[[^\]]{1,40}\]|\d++) ?){0,3}?"
+    rf"(?:[\[<(](?:\w+:)?((?i:{_WORDS})|[DIWEF]|DBG|INF|WRN|FTL) *[\]>)]"
+    rf"|((?i:{_WORDS}))(?: *[:|\t]|  | - )|(DBG|INF|WRN|ERR|FTL|[DIWEF])[ ,/:|\t])"
+)
+_LEVEL_IN_TEXT = re.compile(
+    r"""\b(?:(?i:level|severity|lvl)["']?\s*[=:]\s*["']?([A-Za-z]+)"""
+    r"|(TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|ERROR|SEVERE|FATAL|CRITICAL)\b)"
+)
+_ENCODER = msgspec.json.Encoder(order="sorted")
+ANSWERS = ("rootcause", "groundtruth")
+"""How the folded name of a field begins that gives a failure's cause away."""
 # Beside an entry's line and time, logcli and Grafana's Explore save only what is under these.
 _LOKI_GROUPS = ("labels.", "fields.")
 LOKI_EXCEPTION = ("exception_type", "exception_message")
@@ -78,17 +110,11 @@ def loki_line(names: Collection[str], chosen: Mapping[str, str], is_number: bool
     return by_folded_name["line"] if has_only_labels and not is_number else None
 
 
-def loki_text(line: str, labels: Mapping[str, str]) -> str:
-    """An entry's text, which is the same however the entry was saved."""
-    exception = [labels[name] for name in LOKI_EXCEPTION if labels.get(name)]
-    return " ".join([line.rstrip("\r\n"), *exception])
-
-
 def refuse_answers(names: Iterable[str]) -> None:
     """A list of failures has times too, and often lies among the exports."""
     folded = {*map(fold, names)}
     is_record = {"component", "reason"} <= folded and not with_role("text", folded)
-    if is_record or any(name.startswith(("rootcause", "groundtruth")) for name in folded):
+    if is_record or any(name.startswith(ANSWERS) for name in folded):
         raise NotTelemetry(
             "It lists failures or their root causes, which a model must not see among the "
             "telemetry. If it is telemetry too, remove those fields."
@@ -97,10 +123,19 @@ def refuse_answers(names: Iterable[str]) -> None:
 
 def level_of(written: str, text: str) -> str:
     """As it is written, or else as the text's start has it. Numbers are syslog's or Bunyan's."""
+    if not written or written == "unknown":
+        found = _LEVEL_FIRST.match(text) or _LEVEL_IN_TEXT.search(text, 0, 200)
+        written = found[found.lastindex or 0] if found else ""
     if written.isascii() and written.isdigit() and len(written) < 3:
         number = int(written)
         return _SYSLOG[number] if number < 8 else LEVELS[min(max(number // 10, 1), 6) - 1]
-    if written and written != "unknown":
-        return written
-    found = _LEVEL_IN_TEXT.search(text, 0, 200)
-    return found[1] or found[2] if found else ""
+    return _SHORT_LEVELS.get(written.upper(), written)
+
+
+def is_level(word: object) -> bool:
+    return isinstance(word, str) and bool(_LEVEL_WORD.fullmatch(word))
+
+
+def as_json(fields: Mapping[str, object]) -> str | None:
+    """A log entry's flat fields, spelt alike whenever they are alike."""
+    return _ENCODER.encode(fields).decode() if fields else None

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
@@ -16,12 +17,10 @@ from openrca_inspect.incidents.importing.formats import (
     alerts,
     cloudwatch,
     csv_changes,
-    csv_events,
     csv_metrics,
     csv_spans,
     datadog,
     jaeger,
-    json_logs,
     kubernetes,
     otlp,
     prometheus,
@@ -30,12 +29,15 @@ from openrca_inspect.incidents.importing.formats import (
 from openrca_inspect.incidents.importing.formats.otlp_messages import camel_case
 from openrca_inspect.incidents.importing.formats.sheet import Sheet
 from openrca_inspect.incidents.importing.intake import Intake
+from openrca_inspect.incidents.importing.log_reading import records, sheets
+from openrca_inspect.incidents.importing.log_reading.lines import LogLines
 from openrca_inspect.incidents.importing.options import NotTelemetry, Unreadable
 from openrca_inspect.incidents.importing.unpacking import unpacked
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.systems.folders import RECORD_FILE, SYSTEM_FILE
 
 _TRIED = 20
+_LOG_TIME = re.compile(rb'^(?!.*"traceID").*"[^"]*(?:[tT]ime|[dD]ate|\bts)[^"]*"\s*:', re.DOTALL)
 
 _Reader = Callable[[Iterable[Document], Intake], None]
 
@@ -69,7 +71,7 @@ def read_file(path: Path, intake: Intake) -> None:
         with unpacked(path) as file:
             start = file.read(1024)
             file.seek(0)
-            _read(file, intake)
+            _read(file, path, intake)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise Unreadable(f"It cannot be unpacked ({error}). Copy it again.") from None
     except UnicodeError:
@@ -84,12 +86,19 @@ def read_file(path: Path, intake: Intake) -> None:
         raise Unreadable(f"It cannot be read: {error.strerror}.") from None
 
 
-def _read(file: IO[bytes], intake: Intake) -> None:
+def _read(file: IO[bytes], path: Path, intake: Intake) -> None:
     if (objects := json_objects(file)) is not None:
         head = list(islice(objects, _TRIED))
-        known = chain.from_iterable(map(_formats, head))
-        intake.account.format, read = next(known, ("JSON logs", json_logs.read))
-        return read(chain(head, objects), intake)
+        known = next(chain.from_iterable(map(_formats, head)), None)
+        is_by_line = bool(head) and isinstance(head[0], bytes)
+        if known or not is_by_line:
+            intake.account.format, read = known or ("JSON logs", records.read)
+            return read(chain(head, objects), intake)
+    file.seek(0)
+    lines = LogLines(file, path, intake)
+    if objects is not None or lines.is_text_log():
+        return lines.read()
+    lines.release()
     file.seek(0)
     sheet = Sheet(file, intake)
     intake.account.format = "CSV"
@@ -97,8 +106,8 @@ def _read(file: IO[bytes], intake: Intake) -> None:
         return csv_spans.read_spans(sheet)
     if csv_changes.holds_events(sheet):
         return csv_changes.read(sheet)
-    if (text := csv_events.text_column(sheet)) is not None:
-        return csv_events.read_logs(sheet, text)
+    if sheets.holds_logs(sheet):
+        return sheets.read(sheet)
     return csv_metrics.read(sheet)
 
 
@@ -125,6 +134,8 @@ def _formats(document: Document) -> Iterator[tuple[str, _Reader]]:
     if datadog.is_answer(fields):
         yield "Datadog", datadog.read
     is_response = "data" in keys and keys <= {"data", "total", "limit", "offset", "errors"}
+    # Other stores answer with `data` too.
+    is_response = is_response and not _LOG_TIME.search(memoryview(fields["data"])[:2000])
     # A log may name the span that it was written in.
     is_log = with_role("text", keys) or with_role("level", keys)
     is_span = {"traceID", "spanID", "operationName"} <= keys and not is_log

@@ -11,12 +11,21 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from openrca_inspect.incidents.importing.labels import Origin, Scope, clean, origin_of, scope_of
+from openrca_inspect.incidents.importing.fields import ANSWERS, as_json
+from openrca_inspect.incidents.importing.labels import (
+    Origin,
+    Scope,
+    clean,
+    fold,
+    origin_of,
+    scope_of,
+)
 from openrca_inspect.incidents.importing.options import Options, Unreadable
 from openrca_inspect.runtime.times import LATEST_SECOND
 
@@ -36,9 +45,11 @@ COLUMNS = {
     | dict.fromkeys(("trace_id", "span_id", "parent_id", "operation"), _TEXT)
     | {"duration": _TIME, "failed": pa.bool_(), "is_server": pa.bool_()}
     | dict.fromkeys(("code", "peer", "version", "message"), _TEXT),
-    "logs": {"time": _TIME, "origin": _ID, "level": _TEXT, "text": _TEXT, "fields": _TEXT},
+    "logs": {"time": _TIME, "origin": _ID, "level": _TEXT, "text": _TEXT, "fields": _TEXT}
+    | {"unparsed": _TEXT, "is_fragment": pa.bool_()},
     "events": {"time": _TIME, "origin": _ID, "kind": _TEXT, "text": _TEXT},
 }
+_MAY_ANSWER = r"(?i)root.?cause|ground.?truth"
 # What Grafana, log rotation and browsers add to a name, and its extensions.
 _NOT_THE_TITLE = re.compile(
     r"-(data|logs)(-as-\w+)?-\d{4}-\d\d-\d\d.*|"
@@ -70,6 +81,8 @@ class Account:
     skipped: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)
+    warnings: dict[str, None] = field(default_factory=dict)
+    """Losses that have no count."""
 
 
 class Staging:
@@ -160,6 +173,9 @@ class Intake:
     def note(self, text: str) -> None:
         self.account.notes[text] = None
 
+    def warn(self, text: str) -> None:
+        self.account.warnings[text] = None
+
     def origin(self, labels: Mapping[str, str], legend: str = "") -> int:
         origin = origin_of(labels, self.options.component)
         scope = scope_of(labels, origin) if any(origin) else Scope()
@@ -234,10 +250,33 @@ class Intake:
         if table == "logs":
             text = rows["text"].fill_null("")
             if pc.any(pc.greater(pc.utf8_length(text), LONGEST_TEXT)).as_py():
-                self.note(f"Log entries are cut to {LONGEST_TEXT:,} characters.")
+                self.warn(f"Log entries are cut to {LONGEST_TEXT:,} characters.")
                 text = pc.utf8_slice_codeunits(text, 0, LONGEST_TEXT)
             rows = rows.set_column(rows.column_names.index("text"), "text", text)
+            fields = self._fit_to_keep(rows["fields"])
+            rows = rows.set_column(rows.column_names.index("fields"), "fields", fields)
         self.staging.write(table, rows)
+
+    def _fit_to_keep(self, cells: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+        """Log entries' fields, without those that are huge or give a failure's cause away."""
+        is_long = pc.greater(pc.binary_length(cells), LONGEST_TEXT)
+        is_doubtful = pc.or_(is_long, pc.match_substring_regex(cells, _MAY_ANSWER))
+        if not pc.any(is_doubtful).as_py():
+            return cells
+        kept = cells.to_pylist()
+        for row in np.flatnonzero(is_doubtful.fill_null(False)):
+            fields = msgspec.json.decode(kept[row])
+            for name in [name for name in fields if any(word in fold(name) for word in ANSWERS)]:
+                self.warn(f"The field {name[:60]!r} is left out, since a model must not see it.")
+                del fields[name]
+            size = 0
+            for name in sorted(fields, key=lambda name: len(str(fields[name]))):
+                size += len(name) + len(str(fields[name]))
+                if size > LONGEST_TEXT:
+                    self.warn(f"Fields past {LONGEST_TEXT:,} characters an entry are left out.")
+                    del fields[name]
+            kept[row] = as_json(fields)
+        return pa.array(kept, _TEXT)
 
 
 def nanoseconds(amount: float | None, per_unit: int) -> int | None:

@@ -8,6 +8,7 @@ import msgspec
 from openrca_inspect.incidents.importing.intake import Series
 from openrca_inspect.incidents.importing.kpis import InheritedKpis, Kpi
 from openrca_inspect.incidents.importing.labels import Origin
+from openrca_inspect.incidents.importing.log_reading.duplicates import Extent
 from openrca_inspect.runtime.errors import OpenRCAError
 
 LEDGER_FILE = ".import.json"
@@ -49,6 +50,7 @@ class Ledger(msgspec.Struct):
     """Of each component that has rows."""
     service_of: dict[str, str] = {}
     nodes_of: dict[str, list[str]] = {}
+    log_extents: list[Extent] = []
     drafted: dict[str, Any] = {}
     """The last draft. Where system.toml differs from it, the user has edited."""
 

@@ -15,8 +15,10 @@ import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
 from openrca_inspect.incidents.importing.intake import Staging
+from openrca_inspect.incidents.importing.log_reading.duplicates import Extent, merge_lines
 from openrca_inspect.incidents.importing.migration import columns_of_format_1
 from openrca_inspect.incidents.importing.points import refuse_conflicts_with_inherited
+from openrca_inspect.incidents.importing.request_kpis import RequestKpis
 from openrca_inspect.incidents.importing.sql import parquet_rows, quoted
 from openrca_inspect.incidents.importing.tables import TABLES
 from openrca_inspect.runtime.errors import OpenRCAError
@@ -36,7 +38,10 @@ _NEW = {
             code, peer, version, message, time // 1000 AS exact, is_server
         FROM staged_spans JOIN origins USING (origin)""",
     "logs": """
-        SELECT file, position, time // 1000000 AS timestamp, component, level, text, fields, place
+        SELECT file, position, time // 1000000 AS timestamp, component, level, text, unparsed,
+            if(place = '' OR ends_with(component, place), fields,
+                '{"written_by":' || to_json(place) || coalesce(',' || fields[2:], '}')) AS fields,
+            coalesce(is_fragment, false) AS is_fragment, place
         FROM staged_logs JOIN origins USING (origin)""",
     "events": """
         SELECT file, position, time // 1000000 AS timestamp, component, kind, text
@@ -59,7 +64,6 @@ CREATE MACRO bare(id) AS ltrim(base(id), '0');
 # What duplicates have in common, and the rows that are judged together with them.
 _KEYS = {
     "metrics": ("hash(timestamp, component, kpi)",) * 2,
-    "logs": ("hash(timestamp, component, text)",) * 2,
     "events": ("hash(timestamp, component, text)",) * 2,
     "spans": ("hash(bare(trace_id), bare(span_id))", "hash(bare(trace_id))"),
 }
@@ -76,18 +80,6 @@ _VERDICTS = {
             PARTITION BY timestamp, component, kind, text ORDER BY file, position) > 1,
             'duplicates', NULL) AS why
         FROM clashing""",
-    # A line that a file repeats was written that often. One that two files have was not.
-    "logs": """
-        WITH numbered AS (
-            SELECT *, row_number() OVER (
-                PARTITION BY timestamp, component, text, file, place ORDER BY position) AS nth
-            FROM clashing)
-        SELECT * EXCLUDE (nth), if(file >= 0 AND (
-            row_number() OVER (
-                PARTITION BY timestamp, component, text, place, nth ORDER BY file) > 1
-            OR dense_rank() OVER (alike ORDER BY file < 0, place, nth)
-                <= count(*) FILTER (file < 0) OVER alike), 'duplicates', NULL) AS why
-        FROM numbered WINDOW alike AS (PARTITION BY timestamp, component, text)""",
     "spans": """
         WITH keyed AS (
             SELECT *, bare(trace_id) AS t, bare(span_id) AS s, coalesce(is_server,
@@ -140,10 +132,14 @@ ASOF LEFT JOIN latest l
 
 
 class Merger:
-    def __init__(self, database: DuckDBPyConnection, scratch: Path, zone: ZoneInfo) -> None:
+    def __init__(
+        self, database: DuckDBPyConnection, scratch: Path, zone: ZoneInfo, log_extents: list[Extent]
+    ) -> None:
         self._database, self._scratch, self._zone = database, scratch, zone
         self.first, self.last = float("inf"), float("-inf")
         """The times of the new rows, in milliseconds."""
+        self._log_extents = log_extents
+        self.requests = RequestKpis(database)
         database.execute(_MACROS)
         for table in TABLES:
             self._view(f"staged_{table}", scratch / f"{table}.parquet")
@@ -164,11 +160,36 @@ class Merger:
         added = {}
         for file, count, first, last in found.fetchall():
             added[file], self.first, self.last = count, min(self.first, first), max(self.last, last)
-        days = self._days(f"new_{table}")
+        days = self._days(f"new_{table}") | (self.requests.days if table == "metrics" else {})
         self._load(table, [path for day, path in old.items() if rewrite_all or day in days])
+        run(f"CREATE OR REPLACE VIEW every AS FROM new_{table} UNION ALL BY NAME FROM old_rows")
+        is_changed = rewrite_all
+        if table == "logs":
+            merged, duplicates, changes_old_rows = merge_lines(self._database, self._log_extents)
+            is_changed |= changes_old_rows
+            for file, count in duplicates.items():
+                accounts[file].skipped["duplicates"] += count
+                added[file] -= count
+        else:
+            merged = self._each_once(table, staging, added)
+        for file, count in added.items():
+            accounts[file].added[table] = count
+        if rewrite_all:
+            days = self._days("every") | days
+        if table == "metrics":
+            merged = self.requests.within(merged)
+            is_changed |= bool(self.requests.days)
+        if not (is_changed or any(added.values())):
+            return {}
+        self.requests.derive(table, merged, days)
+        return self._write(table, merged, days)
+
+    def _each_once(self, table: str, staging: Staging, added: dict[int, int]) -> str:
+        """The rows to keep. The others are taken off `added`, and go in the accounts."""
+        run = self._database.execute
+        accounts = staging.accounts
         key, together = _KEYS[table]
         run(f"""
-            CREATE OR REPLACE VIEW every AS FROM new_{table} UNION ALL BY NAME FROM old_rows;
             CREATE OR REPLACE TABLE clashes AS SELECT DISTINCT any_value({together}) AS clash
                 FROM every GROUP BY {key} HAVING count(*) > 1;
             CREATE OR REPLACE VIEW clashing AS FROM every WHERE {together} IN (FROM clashes)""")
@@ -191,11 +212,7 @@ class Merger:
             kept = _SIDES if table == "spans" else "FROM judged WHERE why IS NULL"
             plain = f"FROM every WHERE {together} NOT IN (FROM clashes)"
             merged = f"({plain} UNION ALL BY NAME FROM ({kept}))"
-        for file, count in added.items():
-            accounts[file].added[table] = count
-        if rewrite_all:
-            days = self._days("every")
-        return self._write(table, merged, days) if rewrite_all or any(added.values()) else {}
+        return merged
 
     def _view(self, name: str, parquet: Path) -> None:
         self._database.execute(f"""

@@ -1,5 +1,6 @@
 """What a user can say about exports, and the two ways in which a file is turned down."""
 
+import datetime
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -20,6 +21,7 @@ class Options:
     columns: Mapping[str, str] = field(default_factory=dict)
     duration_unit: str | None = None
     date_order: str | None = None
+    date: datetime.date | None = None
     decimal: str | None = None
     counters: tuple[str, ...] = ()
     gauges: tuple[str, ...] = ()

@@ -70,6 +70,11 @@ def import_exports(
             with closing(staging):
                 _read(staging, _sources(find_files(paths, folder), server, options, zone))
             return _merge(folder, change, staging, ledger, zone, reasons)
+    except (RuntimeError, duckdb.InterruptException) as error:
+        if "interrupted" not in str(error).lower():
+            raise
+        # This is how DuckDB passes on Ctrl-C.
+        raise KeyboardInterrupt from None
     except (OSError, duckdb.IOException, duckdb.OutOfMemoryException) as error:
         cause = str(error).splitlines()[0]
         raise OpenRCAError(
@@ -138,7 +143,8 @@ def _read(staging: Staging, sources: Iterable[_Source]) -> None:
             intake.flush()
         except NotTelemetry as error:
             intake.account.format = ""
-            intake.account.notes = {error.message: None}
+            intake.account.notes = {}
+            intake.account.warnings = {f"It is not imported. {error.message}": None}
         except Unreadable as error:
             problems.append(f"\n  {name}: {error.message}")
             if len(problems) == _PROBLEMS_SHOWN:
@@ -167,10 +173,12 @@ def _merge(
     is_outdated = read_ledger(folder).format < FORMAT
     with duckdb.connect(config=settings) as database:
         database.execute("SET enable_progress_bar = false")
-        merger = Merger(database, scratch, zone)
+        merger = Merger(database, scratch, zone, ledger.log_extents)
         naming = name_rows(database, staging, ledger, folder)
         files |= naming.files
-        for table, described in TABLES.items():
+        # Spans and logs give metrics too.
+        for table in sorted(TABLES, key=lambda table: table == "metrics"):
+            described = TABLES[table]
             paths = {day: folder / "telemetry" / day / described["path"] for day in days_in(folder)}
             old = {day: path for day, path in paths.items() if path.exists()}
             is_moved = ledger.timezone not in ("", zone.key)
@@ -181,6 +189,7 @@ def _merge(
             old = {} if staging.options.replace else old
             is_read = any(account.read[table] for account in staging.accounts)
             is_read |= table == "events" and naming.implies_events
+            is_read |= table == "metrics" and bool(merger.requests.days)
             new = (
                 merger.merge(table, old, rewrite_all, staging)
                 if is_read or (rewrite_all and old)
@@ -188,6 +197,7 @@ def _merge(
             )
             files |= {folder / "telemetry" / day / described["path"]: at for day, at in new.items()}
             tables |= {table} if old or new else set()
+        naming.notes += merger.requests.notes()
     if merger.first > merger.last:
         return Imported(staging.accounts, [], {}, None)
     drafted = description.draft(ledger, tables)

@@ -11,11 +11,35 @@ from openrca_inspect.plurals_and_lists import counted, listed
 
 _READ = {"metrics": "point", "spans": "span", "logs": "log line", "events": "event"}
 
+_NO_LOSS = (
+    "duplicates",
+    "repeats of the header",
+    "first points of counters",
+    "points that are NaN",
+    "alerts that are not firing",
+    "late parts of spans",
+)
+"""How the reasons begin for skipping what holds nothing new."""
+
 
 def summary(imported: Imported, folder: Path) -> str:
-    lines = [*_choices(imported, folder), *_table(imported.accounts)]
+    lines = [*_warnings(imported.accounts), *_choices(imported, folder), *_table(imported.accounts)]
     # Names and examples come from the files, and must not steer the terminal.
     return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
+
+
+def _warnings(accounts: list[Account]) -> list[str]:
+    """All that the files hold and the folder does not."""
+    lines = []
+    for account in accounts:
+        losses = [_skipped(account, why) for why in account.skipped if not why.startswith(_NO_LOSS)]
+        lines += [f"Warning: {account.name}: {loss}" for loss in (*account.warnings, *losses)]
+    return [*lines, ""] if lines else []
+
+
+def _skipped(account: Account, why: str) -> str:
+    example = account.examples.get(why)
+    return f"Skipped {why}: {account.skipped[why]:,}" + (f", such as {example}" if example else "")
 
 
 def _choices(imported: Imported, folder: Path) -> Iterator[str]:
@@ -50,7 +74,7 @@ def _table(accounts: list[Account]) -> Iterator[str]:
     widths = [max(len(row[column]) for row in rows) for column in range(3)]
     for (form, what, added, name), account in zip(rows, [Account(""), *accounts], strict=True):
         yield f"{form:<{widths[0]}}  {what:>{widths[1]}}  {added:>{widths[2]}}  {name}"
-        for why, count in account.skipped.items():
-            example = account.examples.get(why)
-            yield f"    Skipped {why}: {count:,}" + (f", such as {example}" if example else "")
+        for why in account.skipped:
+            if why.startswith(_NO_LOSS):
+                yield f"    {_skipped(account, why)}"
         yield from (f"    {note}" for note in account.notes)

@@ -25,7 +25,7 @@ _TEXT = (
     r"^(?P<hour>[^:]*\d):(?P<minute>[0-5]\d)(?::(?P<second>[0-6]\d)"
     r"(?:[.,](?P<fraction>\d{1,9})\d*)?)?(?P<rest>(?:\D.*)?)$"
 )
-_ISO = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-][\d:]+)?$"
+_ISO = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d([.,]\d+)?)?(Z|[+-][\d:]+)?$"
 # 202603021400 would be a time in 1976, as Unix milliseconds.
 _LENGTH_OF_DATE_AND_MINUTE = 12
 _EXPONENT = re.compile(r"\d[.,](\d*)[eE]\+?\d\d?")
@@ -98,7 +98,9 @@ class Clock:
 
     def _year_first(self, date: re.Match[str]) -> str:
         first, _, second, year = date.groups()
-        if not self._order and int(first) != int(second):
+        if self._order == "ymd" and len(year) == 2:
+            return f"20{first}-{second}-{year}"
+        if self._order in (None, "ymd") and int(first) != int(second):
             raise Unreadable(
                 f"The date {date[0]!r} could be day first or month first. Say which with "
                 "--date-order dmy or mdy."

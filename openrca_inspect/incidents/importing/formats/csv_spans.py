@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from openrca_inspect.incidents.drafting.from_tables import duration_unit_in
 from openrca_inspect.incidents.importing.formats import span_details
-from openrca_inspect.incidents.importing.formats.csv_events import text_column
 from openrca_inspect.incidents.importing.formats.sheet import Batch, Sheet
 from openrca_inspect.incidents.importing.intake import LATEST
 from openrca_inspect.incidents.importing.labels import fold
+from openrca_inspect.incidents.importing.log_reading.sheets import text_column
 from openrca_inspect.incidents.importing.migration import columns_of_format_1
 from openrca_inspect.incidents.importing.numbers import SECONDS, read_numbers
 from openrca_inspect.incidents.importing.options import NotTelemetry, Unreadable

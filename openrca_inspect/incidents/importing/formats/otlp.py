@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from openrca_inspect.incidents.importing.documents import Document, each_decoded
-from openrca_inspect.incidents.importing.fields import LEVELS, level_of
+from openrca_inspect.incidents.importing.fields import LEVELS, as_json, level_of
 from openrca_inspect.incidents.importing.formats import buckets, span_details
 from openrca_inspect.incidents.importing.formats.otlp_messages import (
     Attribute,
@@ -274,7 +274,7 @@ def _thrown_and_fields(attributes: bytes) -> tuple[str, str | None]:
     )
     thrown = "".join(f" {part}" for part in (kind, message) if part)
     thrown += f"\n{stack.rstrip()}" if stack else ""
-    return thrown, msgspec.json.encode(labels, order="sorted").decode() if labels else None
+    return thrown, as_json(labels)
 
 
 def _level_of(record: Record, text: str) -> str:

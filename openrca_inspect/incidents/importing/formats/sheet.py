@@ -32,10 +32,9 @@ _CLOCK_ALONE = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[aApP][mM])?")
 _STARTS_WITH_TIME = re.compile(r".{0,30}\d:\d\d|\d{9}|\d{1,4}[-/.]\d\d?[-/.]\d\d")
 _JSON = re.compile(r'[\s\[]*\{\s*"')
 _JSON_BELOW = re.compile(r'([^"\n]*\n)+[\[{]\n')
-_PREFIXED_JSON = re.compile(r'^[\w.-]+ +\| \{"', re.MULTILINE)
 _NO_TIME = (
-    "It is neither JSON nor a table with a column of times. If it has one, name it with "
-    "--column time=NAME."
+    "It is neither JSON nor a table with a column of times, nor a log whose lines have times. Name "
+    "a table's column with --column time=NAME, or save a container's log with --timestamps."
 )
 
 Batch = list[pa.Array]
@@ -73,7 +72,7 @@ class Sheet:
     def __iter__(self) -> Iterator[Batch]:
         yield from map(self._without_headers, chain([self._first or []], self._rest))
         for defect in self._reader.defects:
-            self.intake.note(f"{defect}.")
+            self.intake.warn(f"{defect}.")
 
     def find(self, role: str) -> int | None:
         found = with_role(role, self.names, self.intake.options.columns.get(role))
@@ -122,7 +121,7 @@ class Sheet:
     def leave_out(self, used: set[int | None]) -> None:
         rest = (at for at in range(len(self.names)) if at not in {*used, *self.time_columns})
         if names := [self.names[at] or "(no name)" for at in rest if self.samples[at]]:
-            self.intake.note(f"Columns left out: {', '.join(names)[:300]}.")
+            self.intake.warn(f"Columns left out: {', '.join(names)[:300]}.")
 
     def _header_with_time(self, head: str) -> Header:
         """The first row that names a time and is as wide as most, or else just that wide."""
@@ -139,8 +138,7 @@ class Sheet:
         refuse_answers(header.names)
         if not with_time and _STARTS_WITH_TIME.match(header.names[0]):
             raise NotTelemetry(
-                "It has no header. If it is a table, add a line that names its columns. Logs are "
-                "read as JSON or CSV, and not as plain text."
+                "It has no header. If it is a table, add a line that names its columns."
             )
         return header
 
@@ -223,11 +221,6 @@ def _refuse_other_formats(head: str, encoding: str) -> None:
         raise Unreadable(f"It is JSON in {encoding.upper()}. Save it as UTF-8.")
     if _JSON_BELOW.match("".join(first_lines)):
         raise NotTelemetry("It has text above its JSON. Remove that, if it is an export.")
-    if _PREFIXED_JSON.search(head):
-        raise NotTelemetry(
-            "It has a name before each line of JSON. Save each service's log as a file, with "
-            "`docker compose logs --no-log-prefix SERVICE`."
-        )
     if any(line.startswith("# TYPE ") for line in first_lines[:2]):
         raise NotTelemetry(
             "It is in Prometheus's text format. Export a range query's JSON, or give the "

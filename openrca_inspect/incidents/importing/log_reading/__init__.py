@@ -1,0 +1,1 @@
+"""Reading logs, however they were written and saved."""

@@ -1,0 +1,208 @@
+"""Which of the new log lines the folder has already.
+
+Two replicas may write the same words in the same second, so one line alone proves little. A line
+is a duplicate if it has a twin, and its file is another export of the twin's log: where the two
+overlap in time, one has all the lines of the other. A pod's name or a line's id is proof enough.
+
+The views `new_logs` and `old_rows` hold the lines. The folder's own have `file` -1.
+"""
+
+from typing import NamedTuple
+
+import pyarrow as pa
+from duckdb import DuckDBPyConnection
+
+
+class Extent(NamedTuple):
+    """One component's lines in one file that was imported."""
+
+    component: str
+    first: int
+    last: int
+    lines: int
+    checksum: int
+    at_first: int
+    at_last: int
+    """How many lines have the first time, and how many the last."""
+
+
+class Merged(NamedTuple):
+    rows: str
+    """As SQL."""
+    duplicates: dict[int, int]
+    """By file."""
+    changes_old_rows: bool
+
+
+_EXTENT_COLUMNS = pa.schema(
+    {name: pa.string() if name == "component" else pa.int64() for name in Extent._fields}
+)
+_HAS_ID = r'"(_id|_cd|__CURSOR|(event|insert|req|request|trace|span)[_.]?(id|Id|ID))":'
+_FIRST_LINE = "hash(split_part(text, chr(10), 1))"
+# It is stored, and `hash` may differ in another version of DuckDB.
+_CHECKSUM = "coalesce(sum(md5_number_lower(split_part(text, chr(10), 1)) % 1000003) {}, 0)::BIGINT"
+
+_NEW_EXTENTS = f"""
+CREATE TABLE new_extents AS
+WITH ends AS (
+    SELECT file, component, min(timestamp) AS first, max(timestamp) AS last
+    FROM new_logs GROUP BY ALL)
+SELECT file, component, first, last, count(*) FILTER (NOT is_fragment) AS lines,
+    {_CHECKSUM.format("FILTER (NOT is_fragment)")} AS checksum,
+    count(*) FILTER (NOT is_fragment AND timestamp = first) AS at_first,
+    count(*) FILTER (NOT is_fragment AND timestamp = last) AS at_last
+FROM new_logs JOIN ends USING (file, component) GROUP BY ALL;
+CREATE VIEW extents AS SELECT -1 AS file, * FROM known_extents UNION ALL BY NAME FROM new_extents
+"""
+# With no lines to be matched, any file counts as another export of these.
+_UNRECORDED_EXTENTS = """
+SELECT component, min(timestamp), max(timestamp), 0, 0, 0, 0 FROM old_rows GROUP BY 1 ORDER BY 1
+"""
+# Format 1 kept no fields, no namespace and no JSON within JSON. Such a row gives way to a new one.
+_SUPERSEDED = f"""
+CREATE TABLE superseded AS
+WITH bare AS (
+    SELECT position, timestamp, component, hash(text) AS whole, {_FIRST_LINE} AS line,
+        row_number() OVER (PARTITION BY timestamp, component, line ORDER BY position) AS nth
+    FROM old_rows WHERE coalesce(fields, '') = ''
+), fuller AS (
+    SELECT file, timestamp, component, fields IS NOT NULL AS has_fields,
+        if(unparsed IS NULL, {_FIRST_LINE}, hash(unparsed)) AS written,
+        unparsed IS NOT NULL AS is_parsed, count(*) AS copies
+    FROM new_logs WHERE timestamp IN (SELECT timestamp FROM bare) GROUP BY ALL
+)
+SELECT position, min(file) AS file FROM (
+    SELECT position, file FROM bare JOIN fuller f USING (timestamp)
+    WHERE is_parsed AND written = whole AND nth <= copies
+    UNION ALL
+    SELECT position, file FROM bare JOIN fuller f USING (timestamp)
+    WHERE NOT is_parsed AND written = line AND nth <= copies AND (
+        ends_with(f.component, '/' || bare.component)
+        OR (has_fields AND f.component = bare.component))
+) GROUP BY position
+"""
+_SHARED = f"""
+CREATE VIEW all_lines AS SELECT *, hash(timestamp, component, {_FIRST_LINE}) AS words FROM (
+    FROM new_logs
+    UNION ALL BY NAME FROM old_rows WHERE position NOT IN (SELECT position FROM superseded));
+CREATE TABLE shared_words AS SELECT words FROM all_lines GROUP BY 1 HAVING min(file) < max(file)
+"""
+# A line that a file repeats was written that often, so each repeat needs a twin of its own. Fields
+# must agree, unless they have other names altogether, as where two tools exported the line.
+_TWINS = f"""
+CREATE TABLE alike AS
+SELECT file, position, timestamp, component, words, hash(coalesce(fields, '')) AS field_values,
+    hash(json_keys(try_cast(fields AS JSON))) AS field_names, hash(text) AS whole,
+    coalesce(regexp_matches(fields, '{_HAS_ID}'), false) AS has_id
+FROM all_lines WHERE words IN (FROM shared_words);
+CREATE TABLE incomparable AS
+SELECT words FROM (
+    SELECT words, min(file) AS earliest, max(file) AS latest FROM alike GROUP BY words, field_names)
+GROUP BY words HAVING min(earliest) < coalesce(min(earliest) FILTER (earliest < latest), 1e9);
+CREATE TABLE twins AS
+WITH marked AS (
+    SELECT *, hash(words, if(is_comparable, field_values, 0)) AS mark
+    FROM (SELECT *, words NOT IN (FROM incomparable) AS is_comparable FROM alike)
+), numbered AS (
+    SELECT *, row_number() OVER (PARTITION BY mark, file ORDER BY position) AS nth FROM marked
+)
+SELECT file, position, timestamp, component,
+    (has_id AND is_comparable) OR component IN (SELECT component FROM services) AS is_proof,
+    first(file) OVER copies AS twin_file, first(position) OVER copies AS twin_position,
+    (whole, field_values) <> first((whole, field_values)) OVER copies AS differs
+FROM numbered WINDOW copies AS (PARTITION BY mark, nth ORDER BY file) QUALIFY file > twin_file
+"""
+# A file is of an earlier one's log if it has all of that one's lines, or none of its own between
+# that one's first and last. Lines that agree in their milliseconds time after time are no chance.
+_SAME_LOG = f"""
+CREATE TABLE same_log AS
+WITH moments AS (
+    SELECT file, component, timestamp, count(*) FILTER (NOT is_fragment) AS own,
+        count(twin_file) AS twinned,
+        {_CHECKSUM.format("FILTER (twin_file IS NOT NULL)")} AS twinned_checksum,
+        count(*) FILTER (NOT is_fragment AND twin_file IS NULL) AS alone
+    FROM new_logs LEFT JOIN (SELECT file, position, twin_file FROM twins) USING (file, position)
+    WHERE (file, component) IN (SELECT DISTINCT (file, component) FROM twins) GROUP BY ALL
+), wholly AS (
+    SELECT file, component, min(timestamp) - 1 AS first, max(timestamp) AS last
+    FROM moments GROUP BY ALL HAVING sum(alone) = 0
+)
+FROM wholly UNION ALL SELECT file, component, first, last FROM (
+SELECT m.file, m.component, e.first, e.last,
+    count(DISTINCT timestamp % 1000) FILTER (twinned > 0) > 2 AS is_precise,
+    NOT bool_or(alone > 0 AND e.first < timestamp AND timestamp < e.last) AS is_within,
+    n.first > e.first OR e.at_first = 0
+        OR bool_or(timestamp = e.first AND twinned >= least(e.at_first, own)) AS has_its_first,
+    n.last < e.last OR e.at_last = 0
+        OR bool_or(timestamp = e.last AND twinned >= least(e.at_last, own)) AS has_its_last
+FROM (FROM moments ANTI JOIN wholly USING (file, component)) m
+JOIN new_extents n USING (file, component)
+JOIN extents e ON e.component = m.component AND e.file < m.file
+    AND timestamp BETWEEN e.first AND e.last
+GROUP BY m.file, m.component, n.first, n.last,
+    e.file, e.first, e.last, e.lines, e.checksum, e.at_first, e.at_last
+HAVING sum(twinned) > 0 AND (
+    e.lines = 0 OR sum(twinned_checksum) = e.checksum OR (is_precise AND sum(twinned) >= e.lines)
+    OR (is_within AND (is_precise OR (has_its_first AND has_its_last)))))
+"""
+# An export that begins within a stack repeats the end of an entry that the earlier one has whole.
+_DUPLICATES = """
+CREATE TABLE duplicate_lines AS
+SELECT file, position, twin_file, twin_position, differs FROM twins t
+WHERE is_proof OR EXISTS (FROM same_log s WHERE (s.file, s.component) = (t.file, t.component)
+    AND t.timestamp BETWEEN s.first AND s.last)
+UNION ALL
+SELECT file, position, NULL, NULL, false
+FROM (FROM new_logs WHERE is_fragment) n ANTI JOIN twins USING (file, position)
+WHERE EXISTS (FROM same_log s WHERE (s.file, s.component) = (n.file, n.component)
+    AND s.first < n.timestamp AND n.timestamp < s.last)
+"""
+# A duplicate may have more fields than its twin, or the rest of a stack that an export ended in.
+_COMPLETED = """
+CREATE TABLE completed AS
+WITH fuller AS (
+    SELECT twin_file AS file, twin_position AS position, arg_max(text, length(text)) AS more_text,
+        arg_max(fields, length(fields)) AS more_fields
+    FROM new_logs JOIN (FROM duplicate_lines WHERE differs) USING (file, position) GROUP BY ALL
+)
+SELECT file, position, if(was_last AND starts_with(more_text, text), more_text, text) AS new_text,
+    coalesce(json_merge_patch(more_fields, try_cast(fields AS JSON))::TEXT, more_fields)
+        AS merged_fields,
+    if(list_has_all(json_keys(try_cast(fields AS JSON)), coalesce(json_keys(more_fields), [])),
+        fields, merged_fields) AS new_fields
+FROM (SELECT *, (component, timestamp) IN (SELECT (component, last) FROM extents) AS was_last
+    FROM all_lines JOIN fuller USING (file, position))
+WHERE new_text <> text OR coalesce(new_fields, '') <> coalesce(fields, '')
+"""
+_KEPT = """(
+SELECT * REPLACE (coalesce(new_text, text) AS text, coalesce(new_fields, fields) AS fields)
+FROM all_lines ANTI JOIN duplicate_lines USING (file, position)
+LEFT JOIN completed USING (file, position))"""
+
+
+def merge_lines(database: DuckDBPyConnection, extents: list[Extent]) -> Merged:
+    """Each line once. The new files are added to the `extents`."""
+    run = database.execute
+    renamed = dict(run("SELECT old, new FROM renamed WHERE signal = 'logs'").fetchall())
+    extents[:] = [at._replace(component=renamed.get(at.component, at.component)) for at in extents]
+    recorded = {extent.component for extent in extents}
+    of_old_rows = (Extent(*row) for row in run(_UNRECORDED_EXTENTS).fetchall())
+    extents += [extent for extent in of_old_rows if extent.component not in recorded]
+    known = pa.Table.from_pylist([extent._asdict() for extent in extents], _EXTENT_COLUMNS)
+    database.from_arrow(known).create("known_extents")
+    run(_NEW_EXTENTS)
+    new = run("SELECT * EXCLUDE (file) FROM new_extents").fetchall()
+    extents[:] = sorted({*extents, *(Extent(*row) for row in new)})
+
+    run(_SUPERSEDED)
+    run(_SHARED)
+    rows = "all_lines"
+    dropped = changed = "SELECT file FROM superseded"
+    if run("FROM shared_words LIMIT 1").fetchall():
+        for statement in (_TWINS, _SAME_LOG, _DUPLICATES, _COMPLETED):
+            run(statement)
+        rows = _KEPT
+        dropped += " UNION ALL SELECT file FROM duplicate_lines"
+        changed += " UNION ALL SELECT file FROM completed"
+    duplicates = dict(run(f"SELECT file, count(*) FROM ({dropped}) GROUP BY 1").fetchall())
+    return Merged(rows, duplicates, bool(run(f"{changed} LIMIT 1").fetchall()))
