@@ -78,6 +78,19 @@ def matrix(*series, start=0):
     return {"status": "success", "data": {"resultType": "matrix", "result": result}}
 
 
+def events(folder="out"):
+    """Each with its second after `T`."""
+    found = rows("events", "timestamp", "component", "kind", "text", folder=folder)
+    return [(int(time) / 1000 - T, *rest) for time, *rest in found]
+
+
+def attributes(**values):
+    return [
+        {"key": key.replace("__", "."), "value": {"stringValue": str(value)}}
+        for key, value in values.items()
+    ]
+
+
 def otlp(signal, items, **resource):
     labels = {key.replace("_", "."): text for key, text in resource.items()}
     attributes = [{"key": key, "value": {"stringValue": text}} for key, text in labels.items()]

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import random
 import socket
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import httpx
 import pytest
 
 from testbed.support import ROOT, command, logs, wait_for
-from tests.import_support import imported, metrics, rows, snapshot
+from tests.import_support import T, imported, metrics, rows, saved, snapshot
 
 pytestmark = pytest.mark.prometheus
 
@@ -21,10 +22,29 @@ PASSWORD, BCRYPT = "s3cret", "$2b$04$u4fukk7.5gBJ/gJn/hbPq.xlrq2TETAAf/Jel./aF1n
 TICKS = 'label_replace(vector(time() % 3600 * 2), "__name__", "ticks_total", "", "")'
 STEPS = 4 * 3600
 RANGE = "--start=2026-03-02 14:00", "--end=18:00", "--step=1", "--name=clock"
+BOUNDS = "0.05", "0.1", "0.25", "1", "2.5", "5", "+Inf"
+HISTORY = "--start=2026-03-02 14:01", "--end=14:19"
 
 
 def ask(url, path, **parameters):
     return httpx.get(url + path, params=parameters, auth=("me", PASSWORD), trust_env=False)
+
+
+@pytest.fixture
+def history():
+    """Twenty minutes of a histogram, scraped every 15 s, whose 10 requests a second slow down."""
+    chance, waits = random.Random(0), []
+    lines = {"bucket": [], "count": [], "sum": []}
+    for second in range(3, 1200, 15):
+        waits += [chance.expovariate(10 if second < 600 else 0.7) for _ in range(150)]
+        for bound in BOUNDS:
+            below = sum(wait <= float(bound) for wait in waits)
+            lines["bucket"].append((second, f'wait_bucket{{job="a",le="{bound}"}} {below}'))
+        lines["count"].append((second, f'wait_count{{job="a"}} {len(waits)}'))
+        lines["sum"].append((second, f'wait_sum{{job="a"}} {sum(waits)}'))
+    samples = sorted((sample for part in lines.values() for sample in part), key=lambda at: at[0])
+    saved("history.txt", *(f"{line} {T + second}" for second, line in samples), "# EOF")
+    command("promtool", "tsdb", "create-blocks-from", "openmetrics", "history.txt", "prometheus")
 
 
 @pytest.fixture
@@ -39,6 +59,7 @@ def prometheus(request):
         "web.config.file": "web.yml",
         "web.listen-address": address,
         "storage.tsdb.path": "prometheus",
+        "storage.tsdb.retention.time": "100y",
         "query.max-samples": getattr(request, "param", 10**6),
     }
 
@@ -72,6 +93,26 @@ def test_a_range_that_the_server_refuses_is_read_in_pages(prometheus, credential
     imported("--prometheus", prometheus, "--query", TICKS, *RANGE)
     rates = {second: 2 if second % 3600 else 0 for second in range(1, STEPS + 1)}
     assert metrics() == {"clock ticks_total:rate": rates}
+
+
+def test_quantiles_are_those_of_histogram_quantile(history, prometheus, credentials):
+    imported("--prometheus", prometheus, '--query={job="a"}', *HISTORY)
+    window = {"start": T + 90, "end": T + 1140, "step": 30}
+    for percent in (50, 90, 99):
+        query = f"histogram_quantile({percent / 100}, wait_bucket - wait_bucket offset 30s)"
+        answer = ask(prometheus, "/api/v1/query_range", query=query, **window).json()
+        (series,) = answer["data"]["result"]
+        theirs = {time - T: float(value) for time, value in series["values"]}
+        assert len(set(theirs.values())) > 10
+        assert metrics()[f"a wait:p{percent}"] == pytest.approx(theirs)
+
+
+def test_rates_do_not_depend_on_the_step(history, prometheus, credentials):
+    for step, query in ((7, "wait_count"), (20, '{job="a"}'), (40, '{__name__=~"wait_.*",}')):
+        words = f"--query={query}", f"--step={step}", "--replace"
+        imported("--prometheus", prometheus, *words, *HISTORY)
+        (rates,) = (values for name, values in metrics().items() if name.endswith(":rate"))
+        assert set(rates.values()) == {10}
 
 
 def test_the_password_is_neither_stored_nor_printed(prometheus, credentials, monkeypatch):

@@ -28,8 +28,8 @@ _OVERLAP = 6 * _MINUTE
 _RUNS = """
 WITH gaps AS (
     SELECT series, time, file, time - lag(time) OVER (PARTITION BY series ORDER BY time) AS gap
-    FROM (SELECT series, time, min(file) AS file FROM points SEMI JOIN watched USING (series)
-        WHERE value <> 0 GROUP BY ALL)
+    FROM (SELECT series, time, coalesce(min(file) FILTER (file >= 0), -1) AS file
+        FROM points SEMI JOIN watched USING (series) WHERE value <> 0 GROUP BY ALL)
 ), numbered AS (
     SELECT *, count(*) FILTER (gap > 1.9 * step) OVER (PARTITION BY series ORDER BY time) AS run
     FROM (SELECT *, median(gap) OVER (PARTITION BY series) AS step FROM gaps)
@@ -39,7 +39,7 @@ GROUP BY series, run ORDER BY ALL
 """
 
 
-class Event(NamedTuple):
+class ImpliedEvent(NamedTuple):
     timestamp: int
     component: str
     kind: str
@@ -59,17 +59,21 @@ def implied_events(
     series: Mapping[int, Series],
     components: Mapping[int, str],
     service_of: Mapping[str, str],
-) -> dict[Event, int]:
-    """Each with the file that shows it first. `components` are by origin."""
+) -> dict[ImpliedEvent, int]:
+    """Each with the first new file that shows it, or -1. `components` are by origin."""
     watched = [number for number, one in series.items() if is_firing(one) or _version(one)]
+    if not watched:
+        return {}
     create_table(database, "watched", series=pa.array(watched, pa.int32()))
-    events: dict[Event, int] = {}
+    events: dict[ImpliedEvent, int] = {}
     programs = defaultdict(list)
     for first, last, number, file in database.execute(_RUNS).fetchall():
         one = series[number]
         component, labels = components[one.origin], dict(one.labels)
         if is_firing(one):
-            events.setdefault(Event(first // 10**6, component, "alert", alert_text(labels)), file)
+            events.setdefault(
+                ImpliedEvent(first // 10**6, component, "alert", alert_text(labels)), file
+            )
         else:
             program = service_of.get(component, component), one.name, labels.get("container")
             programs[program].append(_Run(first, last, file, _version(one), component))
@@ -79,7 +83,7 @@ def implied_events(
             component = new.component if len(takers) == 1 else service
             source = "spans" if name == SPAN_VERSION else name
             text = f"Version {old.version} changed to {new.version}, in {source}"
-            events.setdefault(Event(new.first // 10**6, component, "deploy", text), new.file)
+            events.setdefault(ImpliedEvent(new.first // 10**6, component, "deploy", text), new.file)
     return events
 
 

@@ -175,11 +175,21 @@ def service_pattern(ledger: Ledger) -> str | None:
     services = sorted({service for pod, service in ties.items() if service in pod})
     if not services:
         return None
-    lead = "[-/]" if any("/" in pod for pod in ties) else "-"
+    leads = "-/" if any("/" in pod for pod in ties) else "-"
+    lead = f"[{leads}]" if len(leads) > 1 else leads
     pattern = f"(?:.*?{lead})??({_any_of(sorted(services, key=len, reverse=True))})[-@]"
-    names = sorted({*ledger.levels, *services})
-    wrong = [name for name in names if (at := re.match(pattern, name)) and at[1] != ties.get(name)]
+    known = {*services}
+    found = {name: _service_within(name, known, leads) for name in sorted({*ledger.levels, *known})}
+    wrong = [name for name, service in found.items() if service not in (None, ties.get(name))]
     return f"^(?!(?:{_any_of(wrong)})$){pattern}" if wrong else f"^{pattern}"
+
+
+def _service_within(name: str, services: set[str], leads: str) -> str | None:
+    """What the pattern finds, without trying each service in turn."""
+    starts = [0, *(at + 1 for at, letter in enumerate(name) if letter in leads)]
+    ends = [at for at, letter in enumerate(name) if letter in "-@"]
+    parts = (name[start:end] for start in starts for end in reversed(ends))
+    return next((part for part in parts if part in services), None)
 
 
 def _any_of(names: list[str]) -> str:

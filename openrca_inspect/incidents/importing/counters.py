@@ -66,6 +66,10 @@ def split_name(name: str) -> tuple[str, str]:
     return match[1], match[2]
 
 
+def is_named_like_counter(name: str) -> bool:
+    return bool(split_name(name)[1] or _KERNEL_COUNTER.match(name))
+
+
 def said_by_flags(names: Iterable[str], options: Options) -> dict[str, bool]:
     said = {}
     for name in names:
@@ -88,7 +92,7 @@ def type_series(
         is_typed = kind == "untyped" and {(name, "counter"), (name, "gauge")} & metrics.keys()
         if name in said or kind not in ("untyped", "column") or is_typed:
             continue
-        if split_name(name)[1] or _KERNEL_COUNTER.match(name):
+        if is_named_like_counter(name):
             verdicts[name, kind] = _is_counter(name, kind, found, names)
         elif any(c.rises >= MANY_RISES for c in found) and not any(c.falls for c in found):
             # It may as well be a leak. The user is told, and decides.

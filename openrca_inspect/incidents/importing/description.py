@@ -10,6 +10,7 @@ from openrca_inspect.incidents.drafting.draft import Outline, draft_text, toml_t
 from openrca_inspect.incidents.importing.components import service_pattern
 from openrca_inspect.incidents.importing.ledger import Ledger
 from openrca_inspect.incidents.importing.tables import TABLES
+from openrca_inspect.incidents.importing.toml_edits import add_pairs, edited_list
 
 
 def draft(ledger: Ledger, tables: Collection[str]) -> dict[str, Any]:
@@ -45,10 +46,7 @@ def updated_text(text: str, old: dict[str, Any], new: dict[str, Any]) -> str:
     document: Any = tomlkit.parse(text)
     if document.get("service_pattern") == old.get("service_pattern") != new["service_pattern"]:
         _set(document, "service_pattern", new["service_pattern"])
-    for pod in sorted({*old.get("runs_on", ()), *new["runs_on"]}):
-        was, now = old.get("runs_on", {}).get(pod), new["runs_on"].get(pod)
-        if document.get("runs_on", {}).get(pod) == was != now:
-            _set(document.setdefault("runs_on", tomlkit.table()), pod, now)
+    _update_nodes(document, old.get("runs_on", {}), new["runs_on"])
     _update_components(document, old.get("components", {}), new["components"])
     paths = {table["path"] for table in document["tables"]}
     fresh = (TABLES[table] for table in new["tables"] if table not in old.get("tables", ()))
@@ -60,29 +58,45 @@ def updated_text(text: str, old: dict[str, Any], new: dict[str, Any]) -> str:
     return tomlkit.dumps(document)
 
 
+def _update_nodes(document: Any, old: dict[str, str], new: dict[str, str]) -> None:
+    written, added = document.get("runs_on", {}), {}
+    for pod in sorted({*old, *new}):
+        if written.get(pod) == old.get(pod) != new.get(pod):
+            if pod in old:
+                _set(written, pod, new.get(pod))
+            else:
+                added[pod] = new[pod]
+    if added:
+        add_pairs(document, "runs_on", added)
+
+
 def _update_components(document: Any, old: dict[str, list[str]], new: dict[str, list[str]]) -> None:
     listed = document["components"]
-    before, after = ({name for names in part.values() for name in names} for part in (old, new))
+    written = {level: set(names.unwrap()) for level, names in listed.items()}
     everywhere = [reason for reason in document["reasons"] if {*reason["levels"]} >= {*listed}]
-    present = before | {name for names in listed.values() for name in names}
-    for level, names in new.items():
-        if not (added := [name for name in names if name not in present]):
-            continue
-        # The user may have renamed the level.
-        homes = (own for own in listed if {*listed[own]} & {*old.get(level, ())})
-        home = level if level in listed else next(homes, level)
-        if home not in listed:
+    # The user may have renamed a level.
+    homes = {level: level for level in (*old, *new)}
+    for level in homes.keys() - written.keys():
+        renamed = (own for own, names in written.items() if names & {*old.get(level, ())})
+        homes[level] = next(renamed, level)
+    before = {name: homes[level] for level, names in old.items() for name in names}
+    after = {name: homes[level] for level, names in new.items() for name in names}
+    moved = {name for name, home in before.items() if name in written.get(home, ())}
+    moved = {name for name in moved if after.get(name) not in (None, before[name])}
+    removed = (before.keys() - after.keys()) | moved
+    present = set(before).union(*written.values()) - moved
+    for home in dict.fromkeys([*written, *after.values()]):
+        added = [name for name in after if after[name] == home and name not in present]
+        if added and home not in listed:
             listed[home] = []
             for reason in everywhere:
                 reason["levels"].append(home)
-        listed[home].extend(added)
-    for level in [*listed]:
-        for name in {*listed[level]} & (before - after):
-            listed[level].remove(name)
-        if not listed[level]:
-            del listed[level]
-            for reason in (reason for reason in document["reasons"] if level in reason["levels"]):
-                reason["levels"] = [one for one in reason["levels"] if one != level] or [*listed]
+        if added or removed & written.get(home, set()):
+            listed[home] = edited_list(listed[home], added, removed)
+    for level in [level for level in listed if not listed[level]]:
+        del listed[level]
+        for reason in (reason for reason in document["reasons"] if level in reason["levels"]):
+            reason["levels"] = [one for one in reason["levels"] if one != level] or [*listed]
 
 
 def _set(table: Any, key: str, value: str | None) -> None:

@@ -37,10 +37,12 @@ BATCH = 50_000
 _BYTES_OF_A_GROUP, _BYTES_OF_A_PART = 2**22, 2**11
 _ID, _TIME, _TEXT, _NUMBER = pa.int32(), pa.int64(), pa.string(), pa.float64()
 # Times and durations are nanoseconds. A point with a `total` is a histogram's count and sum. Its
-# `counts` are of the values up to each of its `bounds`, the last of which is infinite.
+# `counts` are of the values up to each of its `bounds`, the last of which is infinite. A query
+# puts a point at a time of its own, and a server can tell when it was `scraped`.
 COLUMNS = {
     "metrics": {"time": _TIME, "series": _ID, "value": _NUMBER, "start": _TIME, "total": _NUMBER}
-    | dict.fromkeys(("bounds", "counts"), pa.list_(_NUMBER)),
+    | dict.fromkeys(("bounds", "counts"), pa.list_(_NUMBER))
+    | {"scraped": _TIME},
     "spans": {"time": _TIME, "origin": _ID}
     | dict.fromkeys(("trace_id", "span_id", "parent_id", "operation"), _TEXT)
     | {"duration": _TIME, "failed": pa.bool_(), "is_server": pa.bool_()}

@@ -39,12 +39,13 @@ class Ledger(msgspec.Struct):
     inherited: Inherited = msgspec.field(default_factory=Inherited)
     origins: list[Origin] = []
     all_series: list[Series] = []
+    point_files: list[str] = []
     sources: int = 0
     """How many files and queries the kept points are numbered by."""
     names: dict[str, dict[int, str]] = {}
     """By table, the component of each origin that has rows in it."""
     kpis: list[Kpi] = []
-    derived_events: list[tuple[int, str, str, str]] = []
+    implied_events: list[tuple[int, str, str, str]] = []
     """The rows of the events table that the kept points gave."""
     levels: dict[str, str] = {}
     """Of each component that has rows."""

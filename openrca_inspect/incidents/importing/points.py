@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
 from openrca_inspect.incidents.importing.counters import Course
@@ -91,16 +92,21 @@ class _Conflict(NamedTuple):
     other_value: float
 
 
-def kept_files(folder: Path) -> list[Path]:
-    return sorted((folder / POINTS_FOLDER).glob("*.parquet"))
-
-
 class Points:
     def __init__(
-        self, database: DuckDBPyConnection, staging: Staging, kept: list[Path], sources: int
+        self,
+        database: DuckDBPyConnection,
+        staging: Staging,
+        folder: Path,
+        names: list[str],
+        sources: int,
     ) -> None:
-        """`sources` is how many files and queries the `kept` points are numbered by."""
+        """`names` are those of the kept files, whose points are of that many `sources`."""
         self._database, self._staging, self._sources = database, staging, sources
+        self._folder = folder / POINTS_FOLDER
+        self._kept = kept = [self._folder / Path(name).name for name in names]
+        for path in kept:
+            _check(path)
         database.execute(_MACROS)
         self._add_versions()
         earlier = "FROM staged_metrics LIMIT 0"
@@ -142,6 +148,10 @@ class Points:
         if self._staging.options.keep_first:
             self._database.execute(_WITHOUT_CONFLICTS)
 
+    def files_to_drop(self) -> dict[Path, Path | None]:
+        """Those that the ledger does not list, as after --replace."""
+        return dict.fromkeys({*self._folder.glob("*.parquet")} - {*self._kept})
+
     def keep(self) -> Path | None:
         """A file in the scratch folder with the points that are new, if there are any."""
         run, path = self._database.execute, self._staging.folder / f"{self._sources}.parquet"
@@ -169,6 +179,16 @@ class Points:
             value=pa.array([1.0] * len(found), pa.float64()),
             position=pa.array(range(-len(found), 0), pa.int64()),
         )
+
+
+def _check(path: Path) -> None:
+    try:
+        pq.read_metadata(path)
+    except (FileNotFoundError, pa.ArrowInvalid):
+        raise OpenRCAError(
+            f"{path} is missing or damaged, and later imports need it. Restore it, or import all "
+            "the files again with --replace."
+        ) from None
 
 
 def refuse_conflicts_with_inherited(database: DuckDBPyConnection, staging: Staging) -> None:

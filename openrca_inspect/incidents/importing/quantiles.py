@@ -15,13 +15,17 @@ FROM (
     SELECT * REPLACE (if(restarts, NULL, old_counts) AS old_counts) FROM {steps}
     WHERE bounds NOT NULL AND rise > 0 AND (restarts OR old_bounds NOT NULL))
 """
+# A bucket holds at least what those below it do, though a scrape may catch them between updates.
 _QUANTILES = """
 WITH risen AS (
     SELECT head, file, time, since, bound,
-        if(bool_or(restarts) OVER step, value, value - old_value) AS rise,
-        if(bool_or(restarts) OVER step, max(value) OVER step, max(value - old_value) OVER step)
-            AS everything
-    FROM ({buckets}) WINDOW step AS (PARTITION BY head, time, since)
+        bool_or(restarts) OVER step AS has_restarted,
+        if(has_restarted, max(value) OVER so_far, max(value - old_value) OVER so_far) AS rise,
+        if(has_restarted, max(value) OVER step, max(value - old_value) OVER step) AS everything
+    FROM ({buckets})
+    WINDOW so_far AS (PARTITION BY head, time, since ORDER BY bound),
+        step AS (PARTITION BY head, time, since ORDER BY bound
+            ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)
 ), estimated AS (
     SELECT head, time, max(file) AS file, {estimates}
     FROM risen WHERE everything > 0 GROUP BY head, time, since HAVING isinf(max(bound))

@@ -3,6 +3,7 @@
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
+from openrca_inspect.incidents.importing.intake import Account
 from openrca_inspect.incidents.importing.kpis import Kpi
 from openrca_inspect.incidents.importing.quantiles import quantile_rows
 from openrca_inspect.incidents.importing.sql import create_table
@@ -31,7 +32,7 @@ WITH sums AS (
     FROM counted_points WHERE part = 'sum' GROUP BY ALL
 ), paired AS (
     SELECT p.file, stream, p.head, lane, p.time, p.value, kind, part = '' AS is_head, bounds,
-        counts, bound::DOUBLE AS bound, nullif(start, 0) AS start,
+        counts, bound::DOUBLE AS bound, nullif(start, 0) AS start, scraped,
         coalesce(total, sums.value) AS total, kind <> 'counter' AS is_delta,
         greatest(p.file, sums.file) AS file_of_mean,
         row_number() OVER (PARTITION BY stream, lane, p.time ORDER BY p.file, position) AS copy
@@ -42,7 +43,7 @@ WITH sums AS (
     SELECT *, lag(time) OVER run AS before, lead(time) OVER run AS after,
         lag(value) OVER run AS old_value, lag(total) OVER run AS old_total,
         lag(start) OVER run AS old_start, lag(bounds) OVER run AS old_bounds,
-        lag(counts) OVER run AS old_counts
+        lag(counts) OVER run AS old_counts, scraped - lag(scraped) OVER run AS between_scrapes
     FROM paired WINDOW run AS (PARTITION BY stream, lane, copy ORDER BY time)
 ), risen AS (
     SELECT *, start >= before AND start IS DISTINCT FROM old_start AS is_new,
@@ -51,7 +52,8 @@ WITH sums AS (
     FROM lagged
 )
 SELECT file, head, time, kind, is_head, copy, restarts, value, old_value, bound, bounds, counts,
-    old_bounds, old_counts, file_of_mean, kind = 'counter' AND start IS NULL AS is_polled,
+    old_bounds, old_counts, file_of_mean, between_scrapes,
+    kind = 'counter' AND start IS NULL AND scraped IS NULL AS is_polled,
     CASE WHEN restarts THEN value ELSE value - old_value END AS rise,
     CASE WHEN restarts THEN total ELSE total - old_total END AS total,
     CASE WHEN is_delta THEN if(start < time, start, before)
@@ -62,8 +64,8 @@ SELECT file, head, time, kind, is_head, copy, restarts, value, old_value, bound,
     before IS NULL AND after IS NULL AS is_alone
 FROM risen
 """
-# A query whose step is below the scrape interval repeats scrapes. Then a target's counters all
-# stand still together and like clockwork, and each rise took one interval instead of one step.
+# A query whose step is below the scrape interval repeats scrapes. A file does not say so, but a
+# target's counters then stand still together and like clockwork. Each rise took one interval.
 _SCRAPES = """
 CREATE OR REPLACE TABLE scrapes AS
 WITH moments AS (
@@ -88,9 +90,10 @@ FROM moments JOIN intervals USING (target, file)
 """
 _COUNTED = """
 CREATE OR REPLACE VIEW counted AS
-SELECT steps.*, if(is_polled AND time - since < scrape, scrape, time - since) AS took
+SELECT steps.*,
+    coalesce(between_scrapes, if(is_polled AND time - since < scrape, scrape, time - since)) AS took
 FROM steps JOIN heads USING (head) LEFT JOIN scrapes USING (target, file, time)
-WHERE copy = 1 AND NOT (is_polled AND coalesce(is_repeat, false))
+WHERE copy = 1 AND took IS DISTINCT FROM 0 AND NOT (is_polled AND coalesce(is_repeat, false))
 """
 _MEASURED = "(FROM counted WHERE since NOT NULL OR is_alone OR kind <> 'counter')"
 _ROWS = f"""
@@ -106,7 +109,7 @@ FROM (
     FROM {_MEASURED} WHERE is_head AND rise > 0
     UNION ALL SELECT head, time, file, ':count', rise
     FROM counted WHERE is_head AND kind = 'delta' AND since IS NULL AND is_alone
-    UNION ALL FROM ({quantile_rows(_MEASURED)})
+    {{quantiles}}
 ) JOIN heads USING (head) WHERE isfinite(value)
 """
 _SKIPPED = """
@@ -120,7 +123,7 @@ GROUP BY ALL HAVING why IS NOT NULL ORDER BY ALL
 """
 
 
-def rows_of(database: DuckDBPyConnection, points: str, kpis: list[Kpi], origins: list[int]) -> str:
+def convert(database: DuckDBPyConnection, points: str, kpis: list[Kpi], origins: list[int]) -> str:
     """A query of the rows that the KPIs' points give. It holds until the next call.
 
     `origins` has that of each series.
@@ -139,15 +142,18 @@ def rows_of(database: DuckDBPyConnection, points: str, kpis: list[Kpi], origins:
             FROM named_points WHERE kind <> 'gauge' OR is_histogram OR bound NOT NULL""")
     for statement in (_LANES, _STEPS, _SCRAPES, _COUNTED):
         database.execute(statement)
-    return _ROWS
+    has_buckets = any(kpi.bound or kpi.is_histogram for kpi in kpis)
+    quantiles = f"UNION ALL FROM ({quantile_rows(_MEASURED)})"
+    return _ROWS.format(quantiles=quantiles if has_buckets else "")
 
 
-def skipped(database: DuckDBPyConnection) -> list[tuple[int, str, int, str]]:
-    """Of each new file, why some points gave no row, how many they are, and one's name."""
-    return database.execute(_SKIPPED).fetchall()
-
-
-def scrape_intervals(database: DuckDBPyConnection) -> list[tuple[int, int]]:
-    """Each new file that repeats scrapes, with the seconds between them."""
+def account_for(database: DuckDBPyConnection, accounts: list[Account]) -> None:
+    """Say of each new file which points gave no row in the last conversion."""
+    for file, why, count, example in database.execute(_SKIPPED).fetchall():
+        accounts[file].skipped[why] += count
+        if why != "duplicates":
+            accounts[file].examples[why] = example
     query = "SELECT file, min(scrape) // 1000000000 FROM scrapes WHERE file >= 0 GROUP BY file"
-    return database.execute(query).fetchall()
+    for file, seconds in database.execute(query).fetchall():
+        note = f"It repeats scrapes that are {seconds} s apart. Counters' rates are by scrape."
+        accounts[file].notes[note] = None

@@ -1,7 +1,7 @@
 """One name in two namespaces, clusters or environments is two components, such as prod/db-0."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from openrca_inspect.incidents.importing.labels import Origin, Scope
@@ -25,40 +25,65 @@ class Scopes:
 
     def __init__(self, places: dict[Origin, Place]) -> None:
         self._of_origin = _own_scopes(places)
-        self._of_name: dict[str, set[Scope]] = defaultdict(set)
+        found = defaultdict(set)
         for at, place in places.items():
             for name in filter(None, (place.name, place.replica)):
-                self._of_name[name].add(self._of_origin[at])
+                found[name].add(self._of_origin[at])
             if at.node and at.node != place.name:
-                self._of_name[at.node].add(self._of_node(at))
-        self._telling = {name: _telling_parts(found) for name, found in self._of_name.items()}
+                found[at.node].add(self._of_node(at))
+        self._of_name = {name: _ScopesOfName(scopes) for name, scopes in found.items()}
         self.unplaced: set[str] = set()
         """Names in several scopes, some of whose rows do not say which."""
 
     def place(self, at: Origin, place: Place) -> Place:
         scope = self._of_origin[at]
-        if place.replica:
-            scope = _completed(scope, self._of_name[place.replica])
-        prefix = self._prefix(place.name, scope)
         if not place.replica:
-            return place._replace(name=prefix + place.name)
+            return place._replace(name=self._prefix(place.name, scope) + place.name)
+        scope = self._of_name[place.replica].completed(scope)
+        prefix = self._prefix(place.name, scope)
         own_prefix = prefix or self._prefix(place.replica, scope)
         return Place(prefix + place.name, own_prefix + place.replica, place.level)
 
     def node(self, at: Origin) -> str:
-        return self._prefix(at.node, self._of_node(at)) + at.node
+        return self._prefix(at.node, self._of_node(at)) + at.node if at.node else ""
 
     def _of_node(self, at: Origin) -> Scope:
         return Scope(cluster=self._of_origin[at].cluster)
 
     def _prefix(self, name: str, scope: Scope) -> str:
-        if not (parts := self._telling.get(name)):
+        scopes = self._of_name[name]
+        if not scopes.telling:
             return ""
-        scope = _completed(scope, self._of_name[name])
-        values = [getattr(scope, part) for part in _WRITTEN if part in parts]
+        scope = scopes.completed(scope)
+        values = [getattr(scope, part) for part in _WRITTEN if part in scopes.telling]
         if not any(values):
             self.unplaced.add(name)
         return "".join(f"{value}/" for value in dict.fromkeys(values) if value not in ("", _OTHER))
+
+
+class _ScopesOfName:
+    def __init__(self, scopes: set[Scope]) -> None:
+        self._scopes = scopes
+        self._parts = [part for part in _PARTS if any(getattr(scope, part) for scope in scopes)]
+        self.telling: list[str] = []
+        whole = {*map(self.completed, scopes)}
+        for part in self._parts:
+            values = defaultdict(set)
+            for scope in whole:
+                told = tuple(getattr(scope, other) for other in self.telling)
+                values[told].add(getattr(scope, part))
+            if any(len(found - {""}) > 1 for found in values.values()):
+                self.telling.append(part)
+
+    def completed(self, scope: Scope) -> Scope:
+        """With each missing part on which all the scopes that it could be agree."""
+        found = {}
+        for part in self._parts:
+            if not getattr(scope, part):
+                values = {getattr(one, part) for one in self._scopes if _could_be(scope, one)}
+                if len(values := values - {""}) == 1:
+                    found[part] = values.pop()
+        return scope._replace(**found)
 
 
 def _own_scopes(places: dict[Origin, Place]) -> dict[Origin, Scope]:
@@ -66,57 +91,31 @@ def _own_scopes(places: dict[Origin, Place]) -> dict[Origin, Scope]:
     twins = defaultdict(list)
     names_of_pod = defaultdict(set)
     for at, place in places.items():
-        twins[at._replace(scope=Scope())].append(at.scope)
+        twins[at._replace(scope=Scope())].append(at)
         names_of_pod[at.pod].add(place.name)
     scopes = {}
-    for at, place in places.items():
-        scope, others = at.scope._replace(given=""), twins[at._replace(scope=Scope())]
-        is_collector = at.pod and not place.replica and len(names_of_pod[at.pod]) > 1
+    for origin, alike in twins.items():
+        given = {part for at in alike for part in at.scope.given.split()}
+        place = places[alike[0]]
+        void = {"given"}
         if place.level == "node":
-            scope = scope._replace(namespace="", group="")
-        elif is_collector:
-            scope = scope._replace(namespace="")
-        if len(others) > 1:
-            for part in _PARTS:
-                is_given = any(part in other.given for other in others)
-                if is_given and not getattr(scope, part):
-                    scope = scope._replace(**{part: _OTHER})
-                elif not is_given and at.instance and _is_of_some_series(part, others):
-                    scope = scope._replace(**{part: ""})
-        scopes[at] = scope
+            void |= {"namespace", "group"}
+        elif origin.pod and not place.replica and len(names_of_pod[origin.pod]) > 1:
+            # It is that of a collector.
+            void.add("namespace")
+        if origin.instance:
+            void |= {part for part in _PARTS if _is_of_some_series(part, alike)}
+        for at in alike:
+            scope = at.scope._replace(**dict.fromkeys(void - given, ""))
+            # A flag that sets some rows apart from their like says that those are elsewhere.
+            scopes[at] = scope._replace(**{part: getattr(scope, part) or _OTHER for part in given})
     return scopes
 
 
-def _is_of_some_series(part: str, scopes: Iterable[Scope]) -> bool:
+def _is_of_some_series(part: str, origins: Iterable[Origin]) -> bool:
     """As a proxy's `cluster` is. All of a target's series have the labels that say where it is."""
-    values = {getattr(scope, part) for scope in scopes}
+    values = {getattr(at.scope, part) for at in origins}
     return "" in values and len(values) > 2
-
-
-def _telling_parts(scopes: Collection[Scope]) -> list[str]:
-    if len(scopes) == 1:
-        return []
-    whole = {_completed(scope, scopes) for scope in scopes}
-    chosen: list[str] = []
-    for part in _PARTS:
-        values = defaultdict(set)
-        for scope in whole:
-            if getattr(scope, part):
-                values[tuple(getattr(scope, other) for other in chosen)].add(getattr(scope, part))
-        if any(len(found) > 1 for found in values.values()):
-            chosen.append(part)
-    return chosen
-
-
-def _completed(scope: Scope, others: Collection[Scope]) -> Scope:
-    """With each missing part on which all the scopes that it could be agree."""
-    fitting = [other for other in others if _could_be(scope, other)]
-    found = {}
-    for part in _PARTS:
-        values = {getattr(other, part) for other in fitting} - {""}
-        if not getattr(scope, part) and len(values) == 1:
-            found[part] = values.pop()
-    return scope._replace(**found)
 
 
 def _could_be(scope: Scope, other: Scope) -> bool:

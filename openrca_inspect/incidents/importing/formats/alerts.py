@@ -21,11 +21,16 @@ def is_answer(fields: Mapping[str, Raw]) -> bool:
     if "labels" in fields and fields.keys() & _STARTS:
         return True
     if "alerts" in fields:
-        return bytes(fields["alerts"]).startswith(b"[") and "msg" not in fields
-    if "status" not in fields or "data" not in fields:
+        return "receiver" in fields or _holds_alerts(fields["alerts"])
+    if fields.keys() != {"status", "data"}:
         return False
-    data = fields["data"]
-    return bool(fields_of(data).keys() & {"alerts", "groups"}) or b'"startsAt"' in bytes(data)
+    inner = fields_of(fields["data"]).keys()
+    return bool(inner & {"alerts", "groups"}) or (not inner and _holds_alerts(fields["data"]))
+
+
+def _holds_alerts(listed: Raw) -> bool:
+    text = bytes(listed)
+    return b'"labels"' in text and any(f'"{start}"'.encode() in text for start in _STARTS)
 
 
 def read(documents: Iterable[Document], intake: Intake) -> None:

@@ -14,16 +14,9 @@ from openrca_inspect.incidents.importing.labels import fold
 # By their folded names, likeliest first.
 _KINDS = ("kind", "eventkind", "eventtype", "type", "event", "category", "action", "change")
 _VERSIONS = (
-    "version",
-    "newversion",
-    "toversion",
-    "release",
-    "revision",
-    "imagetag",
-    "image",
-    "tag",
+    *("version", "newversion", "toversion", "release", "revision", "imagetag", "image"),
+    *("commit", "sha", "gitsha", "commitsha"),
 )
-_COMMITS = ("commit", "sha", "gitsha", "commitsha")
 _ALERTS = ("alertname", "alert", "alarmname", "alarm", "monitorname", "monitor")
 _OBJECTS = ("object", "involvedobject", "regarding")
 _REMARKS = ("summary", "description", "title", "note", "details", "comment")
@@ -36,37 +29,40 @@ _MEANINGS = {
     "alert": re.compile(r"(?i)alerts?|alarms?|pages?|incident"),
     "kubernetes": re.compile(r"(?i)kubernetes|k8s"),
 }
+_ABOUT_DEPLOYS = re.compile(r"(deployed|released)(at|by)|deployer|(old|previous|from)version")
 _TELLS_OF_A_CHANGE = re.compile(rf"(?i)\b({_CHANGE})\b")
 
 
 def holds_events(sheet: Sheet) -> bool:
-    """A log or a table of metrics may have a version or a type too."""
+    """A log or a table of metrics may have a version, a type or a monitor too."""
     if "kind" in sheet.intake.options.columns or _kind_column(sheet) is not None:
         return True
-    if _has_objects(sheet):
+    if _has_objects(sheet) or _column(sheet, ["alertname"]) is not None:
         return True
-    if _column(sheet, _ALERTS) is not None:
-        return sheet.find("kpi") is None or _column(sheet, _ALERTS[:1]) is not None
-    version = _column(sheet, (*_VERSIONS, *_COMMITS))
+    alert, version = _column(sheet, _ALERTS), _column(sheet, _VERSIONS)
+    others = set(range(len(sheet.names))) - {version, *sheet.time_columns}
+    numbers = {at for at in others if sheet.samples[at] and sheet.holds_numbers(at)}
+    if alert is not None:
+        return not numbers and sheet.is_filled(alert)
     if version is None or any(sheet.find(role) is not None for role in ("level", "value", "kpi")):
         return False
-    if any(
-        _TELLS_OF_A_CHANGE.search(name.replace("_", " ")) for name in _other_names(sheet, version)
-    ):
+    headings = (sheet.names[at] for at in {*others, *sheet.time_columns} - numbers)
+    if any(_ABOUT_DEPLOYS.fullmatch(fold(heading)) for heading in headings):
         return True
-    if (text := _text_column(sheet)) is not None and sheet.samples[text]:
-        telling = [cell for cell in sheet.samples[text] if _TELLS_OF_A_CHANGE.search(cell)]
-        # Each deploy has its own version, while a log has many messages of each.
-        is_varied = len(sheet.samples[version]) >= max(2, len(sheet.samples[text]) / 2)
-        return is_varied or 2 * len(telling) >= len(sheet.samples[text])
-    others = set(range(len(sheet.names))) - {version, *sheet.time_columns}
-    return not any(sheet.samples[at] and sheet.holds_numbers(at) for at in others)
+    text = _text_column(sheet)
+    if text is None or not sheet.samples[text]:
+        return not numbers
+    messages = sheet.samples[text]
+    telling = [message for message in messages if _TELLS_OF_A_CHANGE.search(message)]
+    # Each deploy has its own version, while a log has many messages of each.
+    is_varied = len(sheet.samples[version]) >= max(2, len(messages))
+    return is_varied or 2 * len(telling) >= len(messages)
 
 
 def read(sheet: Sheet) -> None:
     naming, kind, text = sheet.naming_columns(), _kind_column(sheet), _text_column(sheet)
     alert, subject = _column(sheet, _ALERTS), _column(sheet, _OBJECTS)
-    version = _column(sheet, (*_VERSIONS, *_COMMITS))
+    version = _column(sheet, _VERSIONS)
     usual = "kubernetes" if _has_objects(sheet) else "deploy" if alert is None else "alert"
     said = {*naming, *sheet.time_columns, kind, text, alert, version}
     for batch in sheet:
@@ -110,11 +106,6 @@ def _meaning(cell: str) -> str:
 def _column(sheet: Sheet, names: Iterable[str]) -> int | None:
     folded = [*map(fold, sheet.names)]
     return next((folded.index(name) for name in names if name in folded), None)
-
-
-def _other_names(sheet: Sheet, version: int) -> list[str]:
-    skipped = {version, *sheet.naming_columns()}
-    return [name for at, name in enumerate(sheet.names) if at not in skipped]
 
 
 def _kind_column(sheet: Sheet) -> int | None:

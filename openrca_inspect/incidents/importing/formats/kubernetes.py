@@ -51,8 +51,10 @@ class _Event(Struct, rename="camel"):
 
 
 def is_answer(fields: Mapping[str, Raw]) -> bool:
-    watched = fields_of(fields["object"]) if "object" in fields else {}
-    return bool(_SUBJECTS & {*fields, *watched}) or {"apiVersion", "items"} <= fields.keys()
+    if {"apiVersion", "items"} <= fields.keys():
+        return True
+    event = fields_of(fields["object"]) if "object" in fields else fields
+    return any("kind" in fields_of(event[key]) for key in _SUBJECTS & event.keys())
 
 
 def read(documents: Iterable[Document], intake: Intake) -> None:

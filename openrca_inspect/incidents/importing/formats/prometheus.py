@@ -1,6 +1,7 @@
 """What Prometheus's query API returns. Loki's has the same envelope, and its streams go on."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -41,13 +42,18 @@ class _Response(Struct, rename="camel"):
     streams: list[Raw] | None = None
 
 
-def read(
-    documents: Iterable[Document],
-    intake: Intake,
-    unnamed: str | None = None,
-    kinds: Mapping[str, Kind] | None = None,
-) -> None:
-    """A server can say more than a file: a name for values that have none, and metrics' types."""
+@dataclass(frozen=True)
+class Asked:
+    """What is known of a server's answer, and not of a file."""
+
+    unnamed: str
+    """The name of values that have none."""
+    kinds: Mapping[str, Kind]
+    scrape_times: Callable[[str, Mapping[str, str]], Mapping[float, float]]
+    """Of a metric's series with those labels, when the value at each time was scraped."""
+
+
+def read(documents: Iterable[Document], intake: Intake, asked: Asked | None = None) -> None:
     for document in documents:
         for response in decoded([document], _Response, intake):
             if response.status == "error":
@@ -66,20 +72,21 @@ def read(
                     loki.read([result], intake)
                     continue
                 for series in decoded([result], _Series, intake):
-                    _add(series, intake, unnamed, kinds or {})
+                    _add(series, intake, asked)
 
 
-def _add(series: _Series, intake: Intake, unnamed: str | None, kinds: Mapping[str, Kind]) -> None:
+def _add(series: _Series, intake: Intake, asked: Asked | None) -> None:
     labels = series.metric
     # Functions such as rate() drop the name, so what has none is no counter.
     name, origin = labels.pop("__name__", ""), intake.origin(labels)
-    kind = kinds.get(name, "untyped") if name else "gauge"
-    called = name or unnamed or intake.unnamed_kpi()
+    kind = (asked.kinds if asked else {}).get(name, "untyped") if name else "gauge"
+    called = name or (asked.unnamed if asked else intake.unnamed_kpi())
+    scraped = asked.scrape_times(name, labels) if asked and kind != "gauge" else {}
     if points := [series.value] if series.value else series.values:
         number = intake.series(origin, called, kind, labels)
         intake.add_columns(
             "metrics",
-            time=_times([time for time, _ in points]),
+            **_time_columns([time for time, _ in points], scraped),
             series=np.full(len(points), number, np.int32),
             value=read_numbers(pa.array([str(value) for _, value in points]), "."),
         )
@@ -87,7 +94,7 @@ def _add(series: _Series, intake: Intake, unnamed: str | None, kinds: Mapping[st
         number = intake.series(origin, called, "counter" if name else "gauge", labels)
         intake.add_columns(
             "metrics",
-            time=_times([time for time, _ in histograms]),
+            **_time_columns([time for time, _ in histograms], scraped),
             series=np.full(len(histograms), number, np.int32),
             value=[histogram.count for _, histogram in histograms],
             total=[histogram.sum for _, histogram in histograms],
@@ -95,6 +102,13 @@ def _add(series: _Series, intake: Intake, unnamed: str | None, kinds: Mapping[st
                 [buckets.of_ranges([at[1:] for at in one.buckets]) for _, one in histograms]
             ),
         )
+
+
+def _time_columns(times: list[float], scraped: Mapping[float, float]) -> dict[str, object]:
+    if not scraped:
+        return {"time": _times(times)}
+    found = _times([scraped.get(time, 0) for time in times])
+    return {"time": _times(times), "scraped": pa.array(found, mask=found == 0)}
 
 
 def _times(written: list[float]) -> NDArray[np.int64]:

@@ -1,10 +1,15 @@
 """A live Prometheus, or any server with its query API."""
 
 import base64
+import json
 import math
 import os
-from collections.abc import Iterator
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from http.client import HTTPException
 from typing import Any
 from urllib.error import HTTPError
@@ -12,7 +17,9 @@ from urllib.parse import urlencode, urlsplit
 from urllib.request import Request, urlopen
 
 import msgspec
+from msgspec import Struct
 
+from openrca_inspect.incidents.importing.counters import is_named_like_counter
 from openrca_inspect.incidents.importing.documents import MOST_BYTES, fields_of
 from openrca_inspect.incidents.importing.formats import prometheus
 from openrca_inspect.incidents.importing.intake import Intake, Kind
@@ -24,6 +31,11 @@ TOKEN, USER, PASSWORD, TENANT = (f"PROMETHEUS_{n}" for n in ("TOKEN", "USER", "P
 _PAGE, _MOST_STEPS = 10_000, 1_000_000
 _TIMEOUT = 150
 _KINDS: dict[str, Kind] = {"counter": "counter", "gauge": "gauge"}
+_PARTS = {"histogram": ("_count", "_sum", "_bucket"), "summary": ("_count", "_sum")}
+_SELECTOR = re.compile(
+    r"""\s*(?:[a-zA-Z_:][\w:]*)?\s*"""
+    r"""(?:\{(?P<matchers>(?:"(?:[^"\\]|\\.)*+"|'[^']*+'|[^"'}])*+)\}\s*)?"""
+)
 
 
 @dataclass(frozen=True)
@@ -52,7 +64,10 @@ def kinds_of(server: Server) -> dict[str, Kind]:
     try:
         listed = msgspec.json.decode(_get(server, "metadata", {}))["data"]
         types = {name: entries[0]["type"] for name, entries in listed.items()}
-        return {name: _KINDS[kind] for name, kind in types.items() if kind in _KINDS}
+        kinds = {name: _KINDS[kind] for name, kind in types.items() if kind in _KINDS}
+        for name, kind in types.items():
+            kinds |= {name + part: "counter" for part in _PARTS.get(kind, ())}
+        return kinds
     except (Unreadable, ValueError, LookupError, TypeError, AttributeError):
         return {}
 
@@ -68,8 +83,52 @@ def read(
     name = intake.options.kpi if len(server.queries) == 1 else None
     intake.title = urlsplit(server.url).hostname or intake.title
     for start in range(first, last + 1, _PAGE):
-        pages = _pages(server, query, start, min(start + _PAGE - 1, last))
-        prometheus.read(pages, intake, name or " ".join(query.split()), kinds)
+        steps = start, min(start + _PAGE - 1, last)
+        scrapes = _Scrapes(server, query, steps, kinds)
+        asked = prometheus.Asked(name or " ".join(query.split()), kinds, scrapes.times)
+        prometheus.read(_pages(server, query, *steps), intake, asked)
+
+
+class _Scrapes:
+    """A step may hold one scrape or two, so a counter's rate needs the scrapes' own times."""
+
+    def __init__(
+        self, server: Server, query: str, steps: tuple[int, int], kinds: dict[str, Kind]
+    ) -> None:
+        self._server, self._steps, self._kinds = server, steps, kinds
+        self._selector = _SELECTOR.fullmatch(query)
+        # An answer has a metric's series one after another.
+        self._ask = lru_cache(maxsize=1)(self._ask_server)
+
+    def times(self, name: str, labels: Mapping[str, str]) -> Mapping[float, float]:
+        if name not in self._kinds and not is_named_like_counter(name):
+            return {}
+        return dict(self._ask(name).get(frozenset(labels.items()), ()))
+
+    def _ask_server(self, name: str) -> dict[frozenset[tuple[str, str]], list[tuple[float, float]]]:
+        if not self._selector:
+            return {}
+        # One metric at a time, since timestamp() drops the name that tells their series apart.
+        query = f"timestamp({{__name__={json.dumps(name)},{self._selector['matchers'] or ''}}})"
+        found = defaultdict(list)
+        for page in _pages(self._server, query, *self._steps):
+            with suppress(msgspec.ValidationError):
+                for series in msgspec.json.decode(page, type=_Times, strict=False).data.result:
+                    found[frozenset(series.metric.items())] += series.values
+        return found
+
+
+class _TimesOfSeries(Struct):
+    metric: dict[str, str]
+    values: list[tuple[float, float]]
+
+
+class _Matrix(Struct):
+    result: list[_TimesOfSeries]
+
+
+class _Times(Struct):
+    data: _Matrix
 
 
 def _pages(server: Server, query: str, first: int, last: int) -> Iterator[bytes]:
