@@ -1,4 +1,4 @@
-"""Import each recorded run as a user would, with `openrca import` and no flags.
+"""Import each recorded run as a user would, with `openrca import`.
 
     python -m benchmarks.fault_lab.import_runs RUNS IMPORTED
 
@@ -21,7 +21,9 @@ from openrca_inspect.systems.folders import SYSTEM_FILE
 def import_run(run: Path, folder: Path, with_depends_on: bool) -> None:
     printed = folder.with_name(f"{folder.name}.txt")
     with printed.open("w", encoding="utf-8") as file, redirect_stdout(file):
-        openrca(["import", str(folder), str(run / "exports")], standalone_mode=False)
+        # Several programs' logs name no zone.
+        words = ["import", str(folder), str(run / "exports"), "--timezone", "UTC"]
+        openrca(words, standalone_mode=False)
     if with_depends_on:
         topology = TOPOLOGIES[json.loads((run / "label.json").read_bytes())["topology"]]
         description = tomlkit.parse((folder / SYSTEM_FILE).read_bytes())
