@@ -11,8 +11,7 @@ from inspect_ai.model import ChatMessageAssistant, ModelOutput, ModelUsage, get_
 from inspect_ai.tool import ToolCall
 
 from openrca_inspect.cases.cases import read_cases
-from openrca_inspect.cases.criteria import count_failures, parse_criteria
-from openrca_inspect.scoring.answers import write_answer
+from openrca_inspect.scoring.answers import right_answer
 from openrca_inspect.systems.description import select_systems
 from testbed.forking import Forked
 
@@ -54,18 +53,6 @@ def logs(folder="logs"):
 
 def cases_of(data_dir, systems=None):
     return [case for system in select_systems(systems) for case in read_cases(data_dir, system)]
-
-
-def right_answer(scoring_points):
-    criteria = parse_criteria(scoring_points)
-    return write_answer(
-        {
-            criterion.element: criterion.label
-            for criterion in criteria
-            if criterion.failure == failure
-        }
-        for failure in range(count_failures(criteria))
-    )
 
 
 def answer_key(data_dir, systems=None):

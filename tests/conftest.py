@@ -31,7 +31,16 @@ LAB_PROGRAMS = (
     *("nginx", "redis-server", "postgres", "prometheus"),
     *(f"prometheus-{name}-exporter" for name in ("nginx", "postgres", "redis")),
 )
-NEEDS_A_PROGRAM = ("docker", "browser", "cluster", "lab", "minio", "prometheus", "proxies")
+NEEDS_A_PROGRAM = (
+    "docker",
+    "browser",
+    "cluster",
+    "harbor",
+    "lab",
+    "minio",
+    "prometheus",
+    "proxies",
+)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -66,6 +75,8 @@ def pytest_runtest_setup(item):
         give_up(f"needs {', '.join(CLUSTER_PROGRAMS)} on PATH (see docs/development.md)")
     if item.get_closest_marker("lab") and not all(map(shutil.which, LAB_PROGRAMS)):
         give_up(f"needs {', '.join(LAB_PROGRAMS)} on PATH (see docs/fault-lab.md)")
+    if item.get_closest_marker("harbor") and not shutil.which("harbor"):
+        give_up("needs harbor on PATH (see docs/development.md)")
     if item.get_closest_marker("minio") and not shutil.which("minio"):
         give_up("needs minio on PATH (see docs/development.md)")
     if item.get_closest_marker("prometheus") and not shutil.which("prometheus"):

@@ -90,9 +90,22 @@ def prompt_parts(
         "schema": _schema(system.description, absent_tables),
         "candidates": _candidates(system.description),
         "method": read_prompt("method"),
-        "answer_format": fill(read_prompt("answer_format"), facts),
+        "answer_format": answer_format("answer_format", facts),
     }
     return facts | sections
+
+
+def answer_format(prompt: str, facts: Mapping[str, str]) -> str:
+    """The section on the answer. Its rules are the same wherever the answer is handed in."""
+    rules = fill(read_prompt("answer_rules"), facts)
+    return fill(read_prompt(prompt), {**facts, "answer_rules": rules})
+
+
+def coding_agent_parts(parts: dict[str, str], telemetry: str) -> dict[str, str]:
+    """The `prompt_parts` for an agent that brings its own tools."""
+    if telemetry == "none":
+        return parts
+    return parts | {"telemetry": fill(read_prompt("coding_agent/telemetry"), parts)}
 
 
 def fill(template: str, values: Mapping[str, str]) -> str:

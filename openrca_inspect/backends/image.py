@@ -39,6 +39,10 @@ class Image:
         has_tag = ":" in repository.rpartition("/")[2]
         return repository if has_tag else f"{repository}:{self.name.rpartition(':')[2]}"
 
+    def with_files(self, files: dict[str, str]) -> "Image":
+        """Another image, from this one's context with these files added or replaced."""
+        return _named_by_contents(self.base, self.files | files)
+
     def save_context(self) -> Path:
         context = own_folder() / "images" / self.name.rpartition(":")[2]
         for name, text in self.files.items():
@@ -66,6 +70,10 @@ def _image(base: str, toolkit: bool, coding_agents: bool) -> Image:
         files[_TOOLKIT_REQUIREMENTS] = ""
     if not coding_agents:
         files[_AGENT_REQUIREMENTS] = ""
+    return _named_by_contents(base, files)
+
+
+def _named_by_contents(base: str, files: dict[str, str]) -> Image:
     files["openrca_inspect/code-id"] = code_id = _digest(files)
     return Image(f"openrca-inspect-sandbox:{_digest((base, code_id))}", base, files, code_id)
 

@@ -9,6 +9,7 @@ from openrca_inspect.cli.diagnose import diagnose
 from openrca_inspect.cli.doctor import doctor
 from openrca_inspect.cli.estimate import estimate
 from openrca_inspect.cli.export import export
+from openrca_inspect.cli.harbor import harbor
 from openrca_inspect.cli.importing import import_
 from openrca_inspect.cli.k8s import k8s
 from openrca_inspect.cli.pull import pull
@@ -26,6 +27,7 @@ from openrca_inspect.runtime.platforms import refuse_native_windows
         doctor,
         estimate,
         export,
+        harbor,
         import_,
         k8s,
         pull,

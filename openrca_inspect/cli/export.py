@@ -51,8 +51,8 @@ def export(
 ) -> None:
     """Write answers for a leaderboard, trajectories for training, or a table of attempts.
 
-    LOGS are logs or folders of logs, here or at a URL such as s3://bucket/logs. The options from
-    --group-by on are for attempts, and work as in openrca report.
+    LOGS are logs or folders of logs, here or at a URL such as s3://bucket/logs, or Harbor's jobs.
+    The options from --group-by on are for attempts, and work as in openrca report.
     """
     if form != "chat" and min_score is not None:
         raise OpenRCAError("--min-score needs --format chat. The others hold every answer.")
@@ -69,13 +69,12 @@ def export(
 
 
 def _export_predictions(logs: Sequence[str], folder: Path, force: bool) -> list[str]:
-    from openrca_inspect.results.export.answered_samples import read_answered
-    from openrca_inspect.results.export.predictions import write_predictions
+    from openrca_inspect.results.export.predictions import read_predictions, write_predictions
 
-    answered = read_answered(logs)
-    for path in write_predictions(answered, folder, force):
+    notes: list[str] = []
+    for path in write_predictions(read_predictions(logs, notes), folder, force, notes):
         click.echo(path)
-    return answered.notes
+    return notes
 
 
 def _export_chat(

@@ -67,8 +67,8 @@ def report(
 ) -> None:
     """Compare runs in a leaderboard, with intervals.
 
-    LOGS are Inspect logs, prediction files or folders of either. Logs can be at a URL such as
-    s3://bucket/logs. Prediction files are scored against the questions in the data folder.
+    LOGS are Inspect logs, Harbor's jobs, prediction files or folders of these. Logs can be at a URL
+    such as s3://bucket/logs. Prediction files are scored against the questions in the data folder.
 
     With a numeric key, --group-by also draws accuracy against it.
     """

@@ -28,6 +28,7 @@ from openrca_inspect.data.source import (
 )
 from openrca_inspect.runtime.disguise.files import write_twins
 from openrca_inspect.runtime.errors import OpenRCAError
+from openrca_inspect.runtime.files import remove_all_but
 from openrca_inspect.runtime.platforms import refuse_native_windows
 from openrca_inspect.runtime.pull.cache import Cache, Scope
 from openrca_inspect.runtime.pull.download import (
@@ -73,7 +74,7 @@ def pull(
     """
     refuse_native_windows()
     root, chosen = systems_in(find_data_dir(data_dir, dataset, revision), systems)
-    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+    console = _console()
     if Cache.can_use(root):
         for system in chosen:
             pull_questions(Cache(root), system.name, dataset, revision, repair=verify)
@@ -99,6 +100,24 @@ def pull(
         ]
         _convert(source, copies, console)
     return root
+
+
+def complete_telemetry(source: Source, scopes: Iterable[Scope]) -> None:
+    """Download and disguise whatever sandboxes with these scopes would lack."""
+    console = _console()
+    wanted = list(dict.fromkeys(scopes))
+    plain = source.plain
+    lacking = [scope for scope in map(source.plain_scope, wanted) if plain.needs_pull(scope)]
+    if plain.cache and lacking:
+        _fill(plain.cache, lacking, verify=False, console=console)
+    for scope in wanted:
+        if twins := source.twins(scope):
+            remove_all_but(source.locate(scope.folder), [twin.file for twin in twins])
+            write_twins(twins, console.print)
+
+
+def _console() -> Console:
+    return Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 
 
 def _convert(source: Source, copies: list[Copy], console: Console) -> None:

@@ -87,17 +87,20 @@ def build_task(family: str | None, arguments: Arguments) -> Task:
         viewer=viewer_config(),
         version=TASK_VERSION,
         tags=[tag for tag, applies in tags.items() if applies],
-        metadata={
-            "openrca": {
-                **_provenance(options, source.plain, gaps),
-                **_disguise_record(source),
-                **({"pilot": len(cases)} if options.pilot else {}),
-                # The hook fills it in, since a task is not told its model.
-                "server": None,
-                "whole_task": _outline(options, source.plain, whole),
-            }
-        },
+        metadata={"openrca": run_record(run, whole, gaps)},
     )
+
+
+def run_record(run: Run, whole: list[Case], gaps: list[str]) -> dict[str, Any]:
+    """What a report needs to know of the data and the protocol."""
+    return {
+        **_provenance(run.options, run.source.plain, gaps),
+        **_disguise_record(run.source),
+        **({"pilot": len(run.cases)} if run.options.pilot else {}),
+        # The hook fills it in, since a task is not told its model.
+        "server": None,
+        "whole_task": _outline(run.options, run.source.plain, whole),
+    }
 
 
 def plan_run(family: str | None, arguments: Arguments) -> tuple[Run, list[Case]]:

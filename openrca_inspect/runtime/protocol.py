@@ -18,6 +18,9 @@ after a line break of its own, since the model's code can write there too. An em
 INVENTORY = ("python3", "-Pm", "openrca_inspect.runtime.kernel.inventory")
 """In a pod, prints its `Inventory`."""
 
+LIBRARIES = ("pandas", "numpy", "pyarrow", "scipy", "scikit-learn", "statsmodels", "polars")
+"""A prompt names those that the sandbox has. The image has the first five."""
+
 START_SECONDS = 120
 INTERRUPT_SECONDS = 5
 OVERTIME_SECONDS = 2 * START_SECONDS + 4 * INTERRUPT_SECONDS

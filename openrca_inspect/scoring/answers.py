@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 
-from openrca_inspect.cases.criteria import ELEMENTS, Element
+from openrca_inspect.cases.criteria import ELEMENTS, Element, count_failures, parse_criteria
 
 Prediction = Mapping[Element, str]
 """What an answer says of one failure. Elements that it leaves out are absent."""
@@ -22,3 +22,12 @@ def write_answer(predictions: Iterable[Prediction]) -> str:
         for number, said in enumerate(predictions, start=1)
     }
     return json.dumps(numbered, indent=2, ensure_ascii=False)
+
+
+def right_answer(scoring_points: str) -> str:
+    """The answer that meets every scoring point."""
+    criteria = parse_criteria(scoring_points)
+    predictions: list[dict[Element, str]] = [{} for _ in range(count_failures(criteria))]
+    for criterion in criteria:
+        predictions[criterion.failure][criterion.element] = criterion.label
+    return write_answer(predictions)

@@ -2,30 +2,25 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from functools import partial
-from inspect import signature
 from typing import Any, Self
 
 from inspect_ai.util import Store
 
-from openrca_inspect import tasks
 from openrca_inspect.agents.prompting import read_prompt
 from openrca_inspect.backends.calls import Link
 from openrca_inspect.cases.cases import Case
-from openrca_inspect.data.source import DATASET, REVISION, find_data_dir
-from openrca_inspect.evaluation.arguments import Arguments, read_arguments
 from openrca_inspect.evaluation.builder import case_sample, find_gaps, new_csv_cache, plan_run
-from openrca_inspect.evaluation.options import OWN
 from openrca_inspect.evaluation.preparation import describe_case, system_prompt
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.pull.cache import Scope
 from openrca_inspect.sample_store import OpenRCA
 from openrca_inspect.scoring.grading import Grade
 from openrca_inspect.switches import parse_whole_number
-from openrca_inspect.systems.own_system import find_own_root
 from openrca_inspect.training.chat import Json
+from openrca_inspect.training.choice_of_task import family_and_arguments
 from openrca_inspect.training.episode import Episode, grade_reply
 from openrca_inspect.training.pool import Pool
 
@@ -44,7 +39,7 @@ class Environment:
 
     def __init__(self, *, warm: int = WARM, **arguments: Any) -> None:
         self._warm = parse_whole_number("warm", warm, lowest=0)
-        run, _ = plan_run(*_family_and_arguments(arguments))
+        run, _ = plan_run(*family_and_arguments("Environment", arguments, ["warm"]))
         self._run = run
         find_gaps(run.options, run.source, list(run.cases.values()))
         self._csv_cache = new_csv_cache(run)
@@ -163,15 +158,3 @@ class Environment:
         if not (self._pool and self._libraries):
             raise OpenRCAError("Open it first: async with Environment(...) as environment")
         return self._pool
-
-
-def _family_and_arguments(given: Mapping[str, Any]) -> tuple[str | None, Arguments]:
-    """Which task these arguments are for, and the arguments once they are checked."""
-    named = given.get("data_dir")
-    family: str | None
-    task: Any
-    if find_own_root(find_data_dir(named and str(named), DATASET, REVISION)):
-        family, task = OWN, tasks.custom
-    else:
-        family, task = ("Market", tasks.market) if "cloudbed" in given else (None, tasks.openrca)
-    return family, read_arguments("Environment", [*signature(task).parameters, "warm"], given)

@@ -8,7 +8,7 @@ from inspect_ai.util import sandbox
 from openrca_inspect.agents.briefing import current_prompt_parts
 from openrca_inspect.agents.coding.programs import PROGRAMS, Program, require_inspect_swe
 from openrca_inspect.agents.coding.requests import Requests
-from openrca_inspect.agents.prompting import fill, read_prompt
+from openrca_inspect.agents.prompting import coding_agent_parts, fill, read_prompt
 from openrca_inspect.agents.served.model import Warned
 from openrca_inspect.attempts import Reach, reaching
 from openrca_inspect.backends.calls import call_kernel
@@ -104,9 +104,7 @@ async def _new_kernel_events(sample: OpenRCA) -> list[str]:
 
 
 def _system_prompt(sample: OpenRCA) -> str:
-    parts = current_prompt_parts()
-    if sample.telemetry != "none":
-        parts["telemetry"] = fill(read_prompt("coding_agent/telemetry"), parts)
+    parts = coding_agent_parts(current_prompt_parts(), sample.telemetry)
     return fill(sample.own_prompt or read_prompt("system"), parts)
 
 

@@ -56,7 +56,11 @@ def compose_file(
 
 
 def agent_service(
-    settings: SandboxSettings, image: Image, engine: Engine, source: Source, scope: Scope | None
+    settings: SandboxSettings,
+    image: Image,
+    engine: Engine | None,
+    source: Source,
+    scope: Scope | None,
 ) -> dict[str, Any]:
     """The service that runs the model's code, as that file has it, for an image that is built."""
     project = _project(_values(settings, image, engine, ""), settings, engine, source, scope)

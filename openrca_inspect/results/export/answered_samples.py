@@ -9,7 +9,12 @@ from inspect_ai.log import EvalLog, EvalSampleSummary
 from openrca_inspect.plurals_and_lists import counted, listed
 from openrca_inspect.results.reading.inputs import distinct
 from openrca_inspect.results.reading.log_files import provenance, read_header
-from openrca_inspect.results.reading.log_locations import find_logs, is_remote, shown_url
+from openrca_inspect.results.reading.log_locations import (
+    find_harbor_jobs,
+    find_logs,
+    is_remote,
+    shown_url,
+)
 from openrca_inspect.results.reading.log_runs import Samples, read_tasks
 from openrca_inspect.results.reading.redaction import Redactor
 from openrca_inspect.results.reading.replays import read_replay
@@ -65,6 +70,11 @@ def read_answered(locations: Sequence[str]) -> Answered:
 def _logs(location: str) -> list[str]:
     logs = find_logs(location)
     name = _shown(location)
+    if not logs and find_harbor_jobs(location):
+        raise OpenRCAError(
+            f"{name} holds Harbor's jobs, which have no chats of ours. Each trial's "
+            "agent/trajectory.json is Harbor's own record."
+        )
     if not logs:
         raise OpenRCAError(f"{name} holds no Inspect log. Name a log, or a folder of logs.")
     if len(logs) == 1 and not provenance(read_header(logs[0])):

@@ -109,6 +109,8 @@ def _attempt_cells(attempt: Attempt) -> Row:
     }
     if attempt.transcript:
         cells |= {"log": shown_path(attempt.transcript.log), "epoch": attempt.epoch}
+    elif attempt.trial:
+        cells |= {"log": shown_path(attempt.trial), "epoch": attempt.epoch}
     if not attempt.is_scored:
         return cells | {"error": attempt.text}
     cells |= attempt.values | _element_cells(attempt)

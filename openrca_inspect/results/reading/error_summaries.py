@@ -31,6 +31,7 @@ _CAUSES = {
     "The telemetry is missing or cannot be read.": r"^MissingTelemetry\(",
     "A limit ended the sample before its sandbox was ready.": r"^A limit ended this sample",
     "--max-tokens leaves no room for a prompt.": r"^--max-tokens leaves no room",
+    "The sandbox failed its check. See the trial's agent/setup-fault.txt.": r"^HealthcheckError:",
     "The sandbox did not start.": r"No services started|Failed to (?:build|start) docker",
     "The server could not be reached.": r"APIConnectionError|^Connection error",
 }

@@ -6,8 +6,10 @@ from pathlib import Path
 
 from openrca_inspect.plurals_and_lists import listed
 from openrca_inspect.results.reading.grouping import note_runs_without_keys, pool
+from openrca_inspect.results.reading.harbor_runs import read_harbor_runs
 from openrca_inspect.results.reading.log_locations import (
     LOG_SUFFIXES,
+    find_harbor_jobs,
     find_logs,
     is_remote,
     local_path,
@@ -36,9 +38,11 @@ def read_runs(
     pricing: Pricing = recorded_cost,
 ) -> list[Run]:
     """The named runs. What was left out or settled on the way is added to `notes`."""
+    jobs = distinct(str(job) for location in locations for job in find_harbor_jobs(location))
     files = distinct(file for location in locations for file in _files(location, notes))
     logs = [file for file in files if file.endswith(LOG_SUFFIXES)]
-    runs = pool(read_logs(logs, notes, pricing), group_by, notes)
+    tasks = read_logs(logs, notes, pricing) + read_harbor_runs(map(Path, jobs), notes, pricing)
+    runs = pool(tasks, group_by, notes)
     if sheets := [Path(file) for file in files if file not in logs]:
         runs += read_prediction_runs(sheets, data_dir, leniency, notes)
     if not runs:
@@ -55,8 +59,9 @@ def distinct(files: Iterable[str]) -> list[str]:
 
 
 def _files(location: str | Path, notes: list[str]) -> list[str]:
-    """A folder stands for its logs or, if it has none, for its prediction files, at any depth."""
-    if found := find_logs(location):
+    """A folder stands for its logs or, without logs or jobs, its prediction files, at any depth."""
+    found = find_logs(location)
+    if found or find_harbor_jobs(location):
         return found
     if is_remote(location):
         raise OpenRCAError(

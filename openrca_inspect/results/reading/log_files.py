@@ -51,7 +51,11 @@ def provenance(header: EvalLog) -> dict[str, Any]:
 
 
 def is_generated(header: EvalLog) -> bool:
-    return bool(provenance(header).get("data", {}).get("source") == "generated")
+    return records_generated_data(provenance(header))
+
+
+def records_generated_data(recorded: dict[str, Any]) -> bool:
+    return bool(recorded.get("data", {}).get("source") == "generated")
 
 
 def read_ending(header: EvalLog, sample_id: str | int, epoch: int) -> EvalSample:

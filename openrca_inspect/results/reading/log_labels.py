@@ -11,7 +11,7 @@ from inspect_ai.log import EvalLog
 
 from openrca_inspect.addresses import digest, safe_address
 from openrca_inspect.results.reading.log_files import provenance
-from openrca_inspect.results.reading.redaction import Redactor, is_secret
+from openrca_inspect.results.reading.redaction import Redactor, SettingsRedactor, is_secret
 
 # Our task adds these, and what they say is recorded elsewhere.
 _OUR_TAGS = {"generated-data", "partial-data", "pilot", "disguised"}
@@ -55,7 +55,7 @@ def _flattened(name: str, value: Any) -> dict[str, Any]:
     return flat
 
 
-def shown_address(url: str, redactor: Redactor) -> str:
+def shown_address(url: str, redactor: SettingsRedactor) -> str:
     """The host and port. A path or a query can hold a key, so it leaves only a digest."""
     if _SHOWN_ADDRESS.fullmatch(url):
         # It is from a bundle's log.

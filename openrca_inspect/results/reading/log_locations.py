@@ -14,6 +14,7 @@ import fsspec
 from dotenv import find_dotenv, load_dotenv
 from inspect_ai.log import list_eval_logs
 
+from openrca_inspect.results.reading.harbor_jobs import find_jobs, folders_outside_jobs
 from openrca_inspect.runtime.errors import OpenRCAError
 
 LOG_SUFFIXES = (".eval", ".json")
@@ -36,10 +37,19 @@ def find_logs(location: str | Path) -> list[str]:
     path = local_path(location)
     if not path.exists():
         raise OpenRCAError(f"{path} does not exist. Name a log, or a folder of logs.")
-    if not path.is_dir():
+    if find_jobs(path):
+        # An agent can write a file of any name into its job's folder.
+        folders = folders_outside_jobs(path.absolute())
+        listing = [log for one in folders for log in list_eval_logs(str(one), recursive=False)]
+    elif path.is_dir():
+        listing = list_eval_logs(str(path.absolute()))
+    else:
         return [str(path)]
-    listing = list_eval_logs(str(path.absolute()))
     return [str(log) for log in sorted(local_path(info.name) for info in listing)]
+
+
+def find_harbor_jobs(location: str | Path) -> list[Path]:
+    return [] if is_remote(location) else find_jobs(local_path(location))
 
 
 @contextmanager

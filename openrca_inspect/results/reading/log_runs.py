@@ -114,7 +114,7 @@ def _read_task(headers: list[EvalLog], seen: set[str]) -> tuple[Run, Samples]:
     seen.update(sample.uuid for _, sample in samples if sample.uuid)
     with log_files.reading(newest.location):
         used = {sample.metadata["system"] for _, sample in samples}
-        run.origins = {name: read_origin(newest, name) for name in used}
+        run.origins = {name: read_origin(log_files.provenance(newest), name) for name in used}
     return run, samples
 
 

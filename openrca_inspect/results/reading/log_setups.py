@@ -13,7 +13,7 @@ from openrca_inspect.agents.compaction import DEFAULT_SHARE, read_threshold
 from openrca_inspect.cases.cases import Case, Question
 from openrca_inspect.data.disguise.cases import Disguise
 from openrca_inspect.data.source import DATASET, REVISION
-from openrca_inspect.results.reading.log_files import is_generated, provenance
+from openrca_inspect.results.reading.log_files import provenance, records_generated_data
 from openrca_inspect.results.reading.log_labels import read_labels
 from openrca_inspect.results.reading.redaction import Redactor
 from openrca_inspect.results.reading.runs import Data, Origin, Setup
@@ -38,8 +38,8 @@ def read_setup(header: EvalLog) -> Setup:
     steps = [step for step in header.plan.steps if not step.solver.endswith(_SET_UP)]
     generation = _generation(spec.model_generate_config.merge(header.plan.config))
     settings = {
-        **_prefixed("solver", redactor.setting(_solver_arguments(header, steps))),
-        **_prefixed("model", redactor.setting(spec.model_args | generation)),
+        **prefixed("solver", redactor.setting(_solver_arguments(header, steps))),
+        **prefixed("model", redactor.setting(spec.model_args | generation)),
     }
     for role, given in (spec.model_roles or {}).items():
         models = given if isinstance(given, list) else [given]
@@ -57,15 +57,20 @@ def read_setup(header: EvalLog) -> Setup:
     if (first := provenance(header).get("task_version", 1)) != spec.task_version:
         protocol["first_task_version"] = first
     solver = spec.solver or "+".join(step.solver for step in steps)
-    kind: Data = "custom" if provenance(header).get("description") else "openrca"
     return Setup(
-        "generated" if is_generated(header) else kind,
+        kind_of_data(provenance(header)),
         redactor.model(spec.model),
         redactor.setting(solver),
         settings,
         redactor.setting(protocol),
         read_labels(header, redactor),
     )
+
+
+def kind_of_data(recorded: dict[str, Any]) -> Data:
+    if records_generated_data(recorded):
+        return "generated"
+    return "custom" if recorded.get("description") else "openrca"
 
 
 def _solver_arguments(header: EvalLog, steps: list[EvalPlanStep]) -> dict[str, Any]:
@@ -118,14 +123,12 @@ class LoggedSystems:
         return Case(system, question, start)
 
 
-def read_origin(header: EvalLog, system: str) -> Origin:
-    recorded = provenance(header)
+def read_origin(recorded: dict[str, Any], system: str) -> Origin:
     data = recorded.get("data", {})
     folder = str(data.get("data_dir", ""))
     # The same questions can be generated with other telemetry. In older logs only the folder tells.
-    made_from = (
-        data.get("generated_sha256", {}).get(system, folder) if is_generated(header) else None
-    )
+    is_generated = records_generated_data(recorded)
+    made_from = data.get("generated_sha256", {}).get(system, folder) if is_generated else None
     is_pinned = (data.get("dataset", DATASET), data.get("commit", REVISION)) == (DATASET, REVISION)
     traits = [recorded.get("description"), made_from, None if is_pinned else data.get("commit")]
     digest = hashlib.sha256(json.dumps(traits, sort_keys=True).encode()).hexdigest()
@@ -146,5 +149,5 @@ def _describe(role: ModelConfig, redactor: Redactor) -> str:
     return redactor.model(role.model) + (json.dumps(settings, sort_keys=True) if settings else "")
 
 
-def _prefixed(prefix: str, values: dict[str, Any]) -> dict[str, Any]:
+def prefixed(prefix: str, values: dict[str, Any]) -> dict[str, Any]:
     return {f"{prefix}.{name}": value for name, value in values.items() if value is not None}

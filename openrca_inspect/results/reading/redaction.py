@@ -88,7 +88,52 @@ def _is_too_short_for_a_secret(value: object) -> bool:
     return isinstance(value, int | float) and abs(value) < 100_000
 
 
-class Redactor:
+class SettingsRedactor:
+    """Knows the secrets among a run's arguments, which are any JSON value."""
+
+    def __init__(self, arguments: Any) -> None:
+        # A placeholder such as EMPTY or ollama would be found in innocent text.
+        secrets = {
+            secret
+            for secret in _secrets(arguments)
+            if len(secret) >= 12 or (len(secret) >= 6 and not secret.isalpha())
+        }
+        self._known = sorted(secrets, key=len, reverse=True)
+
+    def setting(self, value: Any) -> Any:
+        """An argument as it can be shown. Values that differ, other than in secrets, still do."""
+        if isinstance(value, Mapping):
+            return {
+                self.setting(name): _hidden(inner)
+                if _is_doubtful(name, inner)
+                else self.setting(inner)
+                for name, inner in value.items()
+                if _is_too_short_for_a_secret(inner) or not is_secret(name)
+            }
+        if isinstance(value, list | tuple):
+            return list(map(self.setting, value))
+        if not isinstance(value, str):
+            return value
+        text = _URL_PATH.sub(_without_path, _URL_QUERY.sub(_without_query, value))
+        text = _without_likely_secrets(self._without_secrets(text))
+        if _WHOLE_PATH.fullmatch(text):
+            # A solver's file is followed by its name.
+            file, at, name = text.rpartition("@") if ".py@" in text else (text, "", "")
+            return f"{_short_path(file)}{at}{name}"
+        return _ANY_PATH.sub(lambda path: _short_path(path[0]), text)
+
+    def model(self, name: str) -> str:
+        """Local weights are named by their path, as in `vllm//checkpoints/final`."""
+        provider, slash, rest = name.partition("/")
+        return f"{provider}{slash}{self.setting(rest)}"
+
+    def _without_secrets(self, text: str) -> str:
+        for secret in self._known:
+            text = text.replace(secret, HIDDEN)
+        return _TOKEN.sub(HIDDEN, text)
+
+
+class Redactor(SettingsRedactor):
     """Knows the secrets and folders that one log's header names."""
 
     def __init__(self, header: EvalLog) -> None:
@@ -97,17 +142,11 @@ class Redactor:
             spec.model_dump(mode="json", include=_ARGUMENTS, fallback=str),
             header.plan.model_dump(mode="json", fallback=str),
         ]
-        # A placeholder such as EMPTY or ollama would be found in innocent text.
-        secrets = {
-            secret
-            for secret in _secrets(arguments)
-            if len(secret) >= 12 or (len(secret) >= 6 and not secret.isalpha())
-        }
+        super().__init__(arguments)
         inside = str(spec.task_args.get("sandbox_data_dir", ""))
         folders = [provenance(header).get("data", {}).get("data_dir", "")]
         folders += [Path(header.location).absolute().parent, Path.cwd(), Path.home()]
         self._is_local = provenance(header).get("protocol", {}).get("sandbox") in UNISOLATED
-        self._known = sorted(secrets, key=len, reverse=True)
         self._folders = [
             (folder, re.compile(rf"{_START}{re.escape(folder)}(?![\w-])"))
             for folder in sorted(map(str, folders), key=len, reverse=True)
@@ -161,38 +200,6 @@ class Redactor:
             return clean(value) if isinstance(value, str) else value
 
         return walk(content)
-
-    def setting(self, value: Any) -> Any:
-        """An argument as it can be shown. Values that differ, other than in secrets, still do."""
-        if isinstance(value, Mapping):
-            return {
-                self.setting(name): _hidden(inner)
-                if _is_doubtful(name, inner)
-                else self.setting(inner)
-                for name, inner in value.items()
-                if _is_too_short_for_a_secret(inner) or not is_secret(name)
-            }
-        if isinstance(value, list | tuple):
-            return list(map(self.setting, value))
-        if not isinstance(value, str):
-            return value
-        text = _URL_PATH.sub(_without_path, _URL_QUERY.sub(_without_query, value))
-        text = _without_likely_secrets(self._without_secrets(text))
-        if _WHOLE_PATH.fullmatch(text):
-            # A solver's file is followed by its name.
-            file, at, name = text.rpartition("@") if ".py@" in text else (text, "", "")
-            return f"{_short_path(file)}{at}{name}"
-        return _ANY_PATH.sub(lambda path: _short_path(path[0]), text)
-
-    def model(self, name: str) -> str:
-        """Local weights are named by their path, as in `vllm//checkpoints/final`."""
-        provider, slash, rest = name.partition("/")
-        return f"{provider}{slash}{self.setting(rest)}"
-
-    def _without_secrets(self, text: str) -> str:
-        for secret in self._known:
-            text = text.replace(secret, HIDDEN)
-        return _TOKEN.sub(HIDDEN, text)
 
 
 def _secrets(value: Any, is_within_secret: bool = False) -> Iterator[str]:

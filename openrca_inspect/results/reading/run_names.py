@@ -9,7 +9,7 @@ from typing import Any
 from openrca_inspect.results.reading.runs import Run
 
 _DEFAULT_SOLVER = "analyst"
-_NO_MODEL = "none/none"
+NO_MODEL = "none/none"
 _MAX_VALUE_LENGTH = 32
 _MAX_SETTINGS_NAMED = 3
 # These mostly repeat what the metadata says, at greater length.
@@ -70,7 +70,7 @@ def _plain_name(run: Run) -> str:
     model = run.setup.model
     solver = (run.setup.solver or _DEFAULT_SOLVER).removeprefix("openrca_inspect/")
     solver = solver.rpartition("@")[2]
-    if model == _NO_MODEL:
+    if model == NO_MODEL:
         return solver
     return model if solver == _DEFAULT_SOLVER else f"{model} + {solver}"
 

@@ -74,6 +74,8 @@ class Attempt:
     is_copy: bool = False
     """Whether Inspect's cache replayed the answer of an earlier sample."""
     reply_id: str | None = None
+    trial: str | None = None
+    """The folder of its trial, if Harbor ran it."""
 
     @property
     def is_scored(self) -> bool:

@@ -110,8 +110,10 @@ def build_report(
 def _with_scores(runs: Sequence[Run], notes: list[str]) -> list[Run]:
     for run in runs:
         if not run.scored_attempts:
-            error = run.all_attempts[0].text
-            advice = f" Run it again with inspect eval-retry. Its first error: {error}"
+            first = run.all_attempts[0]
+            error = first.text
+            retry = "harbor run" if first.trial else "inspect eval-retry"
+            advice = f" Run it again with {retry}. Its first error: {error}"
             notes.append(
                 f"Left out, as no attempt has a score: {run.name}.{advice if error else ''}"
             )

@@ -14,12 +14,11 @@ from openrca_inspect.runtime.kernel.memory import KILLS
 from openrca_inspect.runtime.kernel.output import collect
 from openrca_inspect.runtime.kernel.outside_kills import OUTSIDE_KILLS
 from openrca_inspect.runtime.kernel.processes import signal_group, yield_memory_first
+from openrca_inspect.runtime.protocol import LIBRARIES
 from openrca_inspect.runtime.sizes import format_size
 
 # Linux refuses a single argument of 128 KiB.
 MAX_COMMAND_BYTES = 120_000
-# The image has the first five. A user's base image, or the host, may have others.
-_LIBRARIES = ("pandas", "numpy", "pyarrow", "scipy", "scikit-learn", "statsmodels", "polars")
 # A shell reports a child's signal as this plus its number.
 _SIGNAL_EXIT_CODES = 128
 
@@ -106,7 +105,7 @@ def check_files(sizes: dict[str, int], data_dir: Path, draft: Draft) -> None:
 @cache
 def library_versions() -> dict[str, str]:
     versions = {"Python": platform.python_version()}
-    for name in _LIBRARIES:
+    for name in LIBRARIES:
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
     return versions
