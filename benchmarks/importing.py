@@ -1,7 +1,7 @@
-"""The time and memory of importing OTLP lines, beside parsers that only read them.
+"""The time and memory of importing OTLP lines or text logs, beside parsers that only read them.
 
     pip install orjson pysimdjson
-    python benchmarks/importing.py SCRATCH_DIR [--megabytes 1000] [--signal spans|logs|metrics]
+    python benchmarks/importing.py SCRATCH_DIR [--megabytes 1000] [--signal spans|logs|metrics|text]
         [--batch 100] [--rounds 4]
 
 It needs Linux. Each run is a process of its own, and its start is timed too. The programs take
@@ -16,6 +16,7 @@ import shutil
 import subprocess
 import sys
 import time
+from datetime import UTC, datetime
 from pathlib import Path
 
 START = 1_772_460_000 * 10**9
@@ -27,6 +28,10 @@ PARSERS = {
     "simdjson, building no objects": "import simdjson; loads = simdjson.Parser().parse",
 }
 LOOP = "import gc, sys; gc.disable()\nfor line in open(sys.argv[1], 'rb', 2**20): loads(line)"
+
+TEXT_LOOP = "import sys\nfor line in open(sys.argv[1]): line.split(' ', 3)"
+FRAME = '  File "/app/shop/views.py", line 41, in basket\n    return store.load(user)\n'
+TRACEBACK = f"Traceback (most recent call last):\n{FRAME * 5}TimeoutError: timed out"
 
 
 def attributes(**values: object) -> list[dict]:
@@ -73,6 +78,24 @@ def write_lines(path: Path, signal: str, size: int, batch: int) -> None:
             line += 1
 
 
+def write_text(path: Path, size: int) -> None:
+    """A Python service's log, in which every other line is a request, and one in 200 a stack."""
+    chance, count = random.Random(0), 0
+    with path.open("w", encoding="utf-8") as file:
+        while count % 1000 or file.tell() < size:
+            count += 1
+            moment = datetime.fromtimestamp(START / 10**9 + count / 500, UTC)
+            said = f"Loaded the basket of user {chance.randrange(10**6)} from the session store"
+            if count % 2:
+                took = chance.randrange(900)
+                said = f"request finished path=/items/{count % 20} status=200 duration_ms={took}"
+            level = "INFO" if count % 200 else "ERROR"
+            stamp = moment.isoformat(" ", "milliseconds").removesuffix("+00:00")
+            print(stamp, level, f"[worker-{count % 8}] shop.views:", said, file=file)
+            if level == "ERROR":
+                print(TRACEBACK, file=file)
+
+
 def measured(*command: object) -> tuple[float, float, float]:
     """Seconds, seconds of CPU, and peak megabytes."""
     began = time.perf_counter()
@@ -87,19 +110,24 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scratch", type=Path)
     parser.add_argument("--megabytes", type=int, default=1000)
-    parser.add_argument("--signal", choices=["spans", "logs", "metrics"], default="spans")
+    parser.add_argument("--signal", choices=["spans", "logs", "metrics", "text"], default="spans")
     parser.add_argument("--batch", type=int, default=100, help="spans, logs or points in a line")
     parser.add_argument("--rounds", type=int, default=4)
     given = parser.parse_args()
     given.scratch.mkdir(parents=True, exist_ok=True)
-    lines = given.scratch / f"{given.signal}-{given.megabytes}-{given.batch}.jsonl"
+    lines = given.scratch / f"{given.signal}-{given.megabytes}-{given.batch}.log"
     folder = given.scratch / "out"
-    if not lines.exists():
+    if not lines.exists() and given.signal == "text":
+        write_text(lines, given.megabytes * 10**6)
+    elif not lines.exists():
         write_lines(lines, given.signal, given.megabytes * 10**6, given.batch)
     importing = [Path(sys.executable).with_name("openrca"), "import", folder, lines]
     runs = {
         name: [sys.executable, "-c", f"{code}\n{LOOP}", lines] for name, code in PARSERS.items()
     }
+    if given.signal == "text":
+        runs = {"splitting lines in Python": [sys.executable, "-c", TEXT_LOOP, lines]}
+        importing.append("--timezone=UTC")
     runs["openrca import"] = importing
     rounds = []
     for _ in range(given.rounds):

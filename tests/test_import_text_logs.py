@@ -95,6 +95,18 @@ def test_an_access_log(before):
     assert fields()[0].items() >= (request | {"user": "al"}).items()
 
 
+def test_a_web_servers_files_are_one_component():
+    request = '::1 - - [02/Mar/2026:14:00:00 +0000] "GET / HTTP/1.1" 200 1'
+    Path("apache2").mkdir()
+    imported(
+        saved("nginx-access.log", request),
+        saved("nginx-error.log", f"{AT}Z [error] no"),
+        saved("apache2/access.log.1", request),
+        saved("user-access.log", f"{AT}Z granted"),
+    )
+    assert rows("logs", "component") == [("nginx",), ("nginx",), ("apache2",), ("user-access",)]
+
+
 def test_a_line_with_no_time_belongs_to_the_entry_before():
     java = ["java.io.IOException: no", "\tat a.B(B.java:1)", "Caused by: due 2020-01-01 00:00:00"]
     lines = [f"{AT}Z ERROR a", *TRACEBACK, f"{AT}Z WARN b", *java, f"{AT}Z c", '{"a": 1}', *PANIC]

@@ -57,6 +57,10 @@ def timed_line(line: str, layouts: list[Layout]) -> Entry | None:
     return None
 
 
+def level_of_status(status: str) -> str:
+    return "ERROR" if len(status) == 3 and status.startswith("5") else ""
+
+
 def _time_then_text(found: re.Match[str]) -> Entry:
     lead, time, text = found.group("lead", "time", "rest")
     if lead:
@@ -85,7 +89,7 @@ def _access(found: re.Match[str]) -> Entry:
             fields[name] = cell
     if rest.strip(' "-'):
         fields = _after_request(rest) | fields
-    return Entry(time, "ERROR" if status[0] == "5" else "", f"{request} {status}", fields)
+    return Entry(time, level_of_status(status), f"{request} {status}", fields)
 
 
 def _after_request(rest: str) -> Fields:

@@ -22,6 +22,7 @@ from openrca_inspect.incidents.importing.log_reading.prefixes import (
     Prefixes,
     labels_of_container,
     labels_of_file,
+    program_of,
 )
 from openrca_inspect.incidents.importing.log_reading.records import SAMPLED, Records
 from openrca_inspect.incidents.importing.log_reading.text_fields import (
@@ -98,7 +99,9 @@ class LogLines:
         if len(self._head) < _FEW_LINES and not self._is_json:
             _refuse_notes(self._head)
         saved_on = datetime.fromtimestamp(self._path.stat().st_mtime, UTC).date()
-        first = [] if self._is_json else filter(None, map(self._timed, self._bodies))
+        first = [] if self._is_json else [*filter(None, map(self._timed, self._bodies))]
+        if first and not self._prefixes.is_docker_json:
+            self._intake.title = program_of(self._intake.title, self._path, first)
         self._calendar = Calendar(self._intake, saved_on, [entry.time for entry in first])
         EntryWriter(self._intake).write_all(self._entries())
         self._calendar.check()

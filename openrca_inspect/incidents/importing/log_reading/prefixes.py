@@ -5,7 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from openrca_inspect.incidents.importing.fields import is_level
-from openrca_inspect.incidents.importing.log_reading.entries import Labels
+from openrca_inspect.incidents.importing.log_reading.entries import Entry, Labels
 from openrca_inspect.incidents.importing.log_reading.text_fields import json_object
 
 _KUBECTL = re.compile(r"\[pod/([^/\s]+/[^\]\s]+)\] ?")
@@ -18,6 +18,8 @@ _STAMP = re.compile(
 _DOCKER_KEYS = {"log", "stream", "time"}
 _DOCKER_PART = 16_000
 """Docker cuts a longer line into parts."""
+_STREAM = re.compile(r"(?:(?P<program>.+)[-_.])?(?P<stream>access|error|stdout|stderr)(?:_log)?")
+_WEB_SERVER = re.compile(r"nginx|apache|httpd")
 _POD_FILES = [
     re.compile(pattern)
     for pattern in (
@@ -84,6 +86,16 @@ def labels_of_file(path: Path) -> Labels:
         if found:
             return tuple(found.groupdict().items())
     return ()
+
+
+def program_of(title: str, path: Path, entries: list[Entry]) -> str:
+    """nginx-access.log and nginx-error.log are both nginx's. A user-access.log is its own."""
+    found = _STREAM.fullmatch(title)
+    is_of_requests = 2 * sum("client" in entry.fields for entry in entries) > len(entries)
+    if not found or (found["stream"] == "access" and not is_of_requests):
+        return title
+    folder = path.absolute().parent.name
+    return found["program"] or (folder if _WEB_SERVER.search(folder) else title)
 
 
 def _is_dockers(line: str) -> bool:

@@ -192,6 +192,7 @@ class Records:
         if keys:
             entry.unparsed = entry.text
             entry.text = " ".join(str(entry.fields[key]) for key in keys)
+            entry.level = entry.level or layouts.level_of_status(str(entry.fields[keys[-1]]))
         else:
             self._intake.note(
                 "An entry with no message is kept whole. Name one with --column text=NAME."
