@@ -91,6 +91,13 @@ def test_a_number_has_the_unit_that_its_name_states_and_no_other(name, value, wr
             "500 from db not JSON",
         ),
         ("", "", "ERROR", "ERROR"),
+        ("db-0 is gone", "", "ERROR db-0 is gone", "db-0 is gone"),
+        (
+            "[Thread-4 (serve)] Error 111, port=80",
+            '{"port": 80}',
+            "ERROR [Thread-4 (serve)] Error 111, port=80",
+            "Error 111, port=80",
+        ),
         ("cut", '{"name": "\\ud83d"}', "ERROR cut name=?", "cut name=?"),
         ("cut", '{"name": "a', 'ERROR cut {"name": "a', 'cut {"name": "a'),
     ],

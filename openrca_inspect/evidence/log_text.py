@@ -13,13 +13,15 @@ TELLING_FIELD = (
 EXCEPTION = re.compile(r"\b(?:[A-Z]\w{0,80}(?:Exception|Error)\b|panic:|Exception:|Error:)")
 ESCAPE_CODE = r"\x1b\[[0-9;]*m"
 _MESSAGE_KEYS = ("log", "message", "msg")
-_LONGEST, _LONGEST_GIST = 8_000, 110
-# What loggers put before the message: times, addresses, the level, the logger, and ids.
+_LONGEST, _LONGEST_GIST = 8_000, 150
+_LEVEL = "trace|debug|info|notice|warn|warning|error|fatal"
+# What loggers put before the message.
 _PREAMBLE = re.compile(
-    r"""(?:(?:
-        (?=\S*\d)\S*[-:./\#\[]\S* | [^\w\s]+ | \[?[+-]\d{4}\] | [0-9a-f]{16,}
-        | \W?(?i:trace|debug|info|notice|warn|warning|error|fatal)\W{0,2}
-        | (?i:(?:trace|span)_?id):
+    rf"""(?:(?:
+        \[[^\]]*\d[^\]]*\] | \S*\d\d:\d\d:\d\d\S* | \d{{4}}[-/]\d\d[-/]\d\d  # A thread, or a time
+        | [\d.]+(?=\ -) | [^\w\s]+ | \S*\#\d+:?  # A client, a separator, or a place in the code
+        | ^(?:{_LEVEL}) | \[(?:{_LEVEL})\] | \[?(?:{_LEVEL.upper()})[\]:]?
+        | (?i:(?:trace|span)_?id)[:=]\ ?[0-9a-f]+
     )\ )+""",
     re.VERBOSE,
 )
@@ -36,8 +38,11 @@ def whole_line(level: str, text: str, fields: str) -> str:
         others |= {} if key == "log" and "stream" in wrapped else wrapped
     first, *stack = re.sub(ESCAPE_CODE, "", text).strip().splitlines() or [""]
     names = sorted(others, key=lambda name: not re.fullmatch(TELLING_FIELD, name))
-    words = [first, *(f"{name}={_as_value(others[name])}" for name in names)]
-    if level and not re.search(rf"\b{re.escape(level)}", first[:100], re.IGNORECASE):
+    pairs = [f"{name}={_as_value(others[name])}" for name in names]
+    said = set(re.split(r"[\s,]+", first))
+    words = [first, *(pair for pair in pairs if pair not in said)]
+    spellings = level.upper(), f"[{level}]", f"level={level}"
+    if not any(spelling in first[:_LONGEST_GIST] for spelling in spellings):
         words.insert(0, level)
     if not others and fields != "{}":
         words.append(fields)
@@ -62,7 +67,10 @@ def gist(line: str) -> str:
         message = _from_exception(thrown[-1])
     elif len(message) > _LONGEST_GIST:
         message = _from_exception(message)
-    return message if len(message) <= _LONGEST_GIST else f"{message[: _LONGEST_GIST - 3]}..."
+    if len(message) <= _LONGEST_GIST:
+        return message
+    start = message[:_LONGEST_GIST]
+    return f"{start.rpartition(' ')[0] if ' ' in start[-30:] else start} ..."
 
 
 def _from_exception(text: str) -> str:

@@ -25,8 +25,8 @@ _MASKS = (
     (r"#([ ,/]*#)+", "#"),
     (r"\s+", " "),
 )
-# The indented lines of a stack, which would push the exception out of the template.
-_FRAMES = r"\n([ \t][^\n]*|Traceback \(most recent call last\):)"
+# The frames and stock phrases of a stack, which would push the exception out of the template.
+_FRAMES = r"\n([ \t]|Traceback \(most|During handling of the|The above exception was)[^\n]*"
 _IN_QUOTES = r'(?:[^"\\]|\\.)*'
 # Any field of a flat JSON object. Only a telling one's name and text are captured.
 _FIELD = (
