@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from dotenv import find_dotenv, load_dotenv
@@ -101,25 +100,24 @@ def _run_sample(investigation: Investigation, model: Model) -> EvalSample:
 
         return solve
 
-    # The log holds the user's telemetry and the provider's arguments, so it is not kept.
-    with TemporaryDirectory(prefix="openrca-diagnose-") as log_dir:
-        logs = run_eval(
-            Task([Sample("Diagnose the incident.")], solver=investigate()),
-            model=model,
-            time_limit=MOST_MINUTES * 60,
-            log_dir=log_dir,
-            log_realtime=False,
-            log_level="critical",
-            display="none",
-            ctl_server=False,
-        )
-        if errors:
-            raise _explained(errors[0], model)
-        if not logs or logs[0].status == "cancelled":
-            raise KeyboardInterrupt
-        if logs[0].error:
-            raise OpenRCAError(logs[0].error.message)
-        return (logs[0].samples or [])[0]
+    logs = run_eval(
+        Task([Sample("Diagnose the incident.")], solver=investigate()),
+        model=model,
+        time_limit=MOST_MINUTES * 60,
+        # The log holds the user's telemetry. In memory, not even a kill leaves it behind.
+        log_dir="memory://openrca-diagnose",
+        log_realtime=False,
+        log_level="critical",
+        display="none",
+        ctl_server=False,
+    )
+    if errors:
+        raise _explained(errors[0], model)
+    if not logs or logs[0].status == "cancelled":
+        raise KeyboardInterrupt
+    if logs[0].error:
+        raise OpenRCAError(logs[0].error.message)
+    return (logs[0].samples or [])[0]
 
 
 def _explained(error: Exception, model: Model) -> Exception:
