@@ -4,6 +4,7 @@ import json
 import signal
 import socket
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,8 @@ from click.testing import CliRunner
 
 from openrca_inspect.agents.incident_investigator import MAX_TURNS
 from openrca_inspect.cli import main
+from openrca_inspect.evidence.diagnosis import Dependency
+from openrca_inspect.evidence.lookups import look_up
 from openrca_inspect.evidence.opinion import Source, read_opinion
 from openrca_inspect.systems.description import select_systems
 from testbed.model_server import OVERFLOW, Raw, Said, question_of, results_of
@@ -208,11 +211,11 @@ def test_a_reply_is_read_in_any_usual_dress(diagnosis, reply):
 
 
 @pytest.mark.parametrize(
-    "reply", ["Tomcat01 is fine.", "Cause: not Tomcat01", "Cause: Tomcat09", '{"Tomcat01": 1}']
+    "reply", ["Tomcat01 is fine.", "Cause: not Tomcat01", "Cause: Tomcat09", "Cause: unknown"]
 )
 def test_no_component_is_read_into_a_reply_and_its_words_are_kept(diagnosis, reply):
     opinion = read_opinion("m", reply, [], diagnosis)
-    assert opinion.component is None and reply.removeprefix("Cause: ") in opinion.conclusion
+    assert opinion.component is None and reply in opinion.conclusion
 
 
 LINE = 'requests{code="500"} rises from 0.2 to 95.5 at 14:12.'
@@ -257,3 +260,16 @@ def test_a_model_cannot_cite_its_own_words_back_from_a_tool(scene, model_server)
     model_server.script = script
     opinion = json.loads(diagnose(scene, "--format", "json", "--model", MODEL).stdout)["model"]
     assert opinion["evidence"] == [{"quote": claim, "line": None, "source": None}]
+
+
+def test_a_look_up_says_which_series_its_lines_are_of(diagnosis):
+    for topic in ("series", "peers"):
+        found = look_up(diagnosis, topic, "tomcat 1", "cpuutil")
+        assert found.title == f"the {topic} of Tomcat01 ({KPI})"
+
+
+def test_calls_that_metrics_or_logs_name_are_shown_but_hints_are_not(diagnosis):
+    edges = Dependency("Tomcat01", "Redis01", "logs"), Dependency("Tomcat01", "MG01", "depends_on")
+    telemetry = replace(diagnosis.telemetry, dependencies=edges)
+    text = look_up(replace(diagnosis, telemetry=telemetry), "calls", "Tomcat01").text
+    assert "Tomcat01 calls Redis01, going by its logs." in text and "MG01" not in text

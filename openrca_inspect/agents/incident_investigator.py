@@ -11,7 +11,7 @@ from openrca_inspect.agents.prompting import fill, name_offset, read_prompt
 from openrca_inspect.agents.tool_loop import run_tool_loop
 from openrca_inspect.evidence.cards import cards
 from openrca_inspect.evidence.diagnosis import Diagnosis
-from openrca_inspect.evidence.lookups import LookUp, all_components, component_meant, look_up
+from openrca_inspect.evidence.lookups import LookUp, all_components, look_up
 from openrca_inspect.evidence.opinion import Source
 from openrca_inspect.evidence.plain_text import fitted
 from openrca_inspect.sample_store import OpenRCA
@@ -41,8 +41,7 @@ class Investigation:
         found = look_up(self._diagnosis, topic, component, detail)
         self.look_ups += 1
         if not found.is_unclear:
-            name = component_meant(self._diagnosis, component)
-            self.sources.append(Source(f"the {topic} of {name}", found.text))
+            self.sources.append(Source(found.title, found.text))
         return found
 
     def _opening(self) -> list[ChatMessage]:

@@ -26,13 +26,18 @@ class LookUp(NamedTuple):
     """Unless it is unclear, it repeats none of the model's words, so it can be cited."""
     is_unclear: bool
     """Whether no single name fitted, so that the text only says what to ask instead."""
+    title: str = ""
+    """What the text is of, such as "the logs of cart", since a single line may not say."""
 
 
 def look_up(diagnosis: Diagnosis, topic: str, component: str, detail: str = "") -> LookUp:
     """`detail` is a series' name or, for logs, a word that the lines must hold."""
+    known = all_components(diagnosis)
     lines: list[str] = []
     try:
-        name = component_meant(diagnosis, component)
+        # A card gives the level after the name.
+        asked = component if component in known else component.partition(" (")[0]
+        name = meant(asked, known, "component")
         lines += [f"Taking that name to mean {name}."] if name != component else []
         subject = _Subject(diagnosis, name)
         views: dict[str, Callable[[str], Iterator[str]]] = {
@@ -46,18 +51,13 @@ def look_up(diagnosis: Diagnosis, topic: str, component: str, detail: str = "") 
         lines.append(str(reply))
     except Unclear as reply:
         return LookUp(fitted([*lines, str(reply)], ROOM), is_unclear=True)
-    return LookUp(fitted(lines, ROOM), is_unclear=False)
+    title = f"the {topic} of {name}" + (f" ({subject.kpi})" if subject.kpi else "")
+    return LookUp(fitted(lines, ROOM), is_unclear=False, title=title)
 
 
 def all_components(diagnosis: Diagnosis) -> list[str]:
     """The candidates, and then the others that the telemetry names."""
     return list(dict.fromkeys([*diagnosis.telemetry.levels, *diagnosis.telemetry.components]))
-
-
-def component_meant(diagnosis: Diagnosis, given: str) -> str:
-    known = all_components(diagnosis)
-    # A card gives the level after the name.
-    return meant(given if given in known else given.partition(" (")[0], known, "component")
 
 
 def between(series: Series, start: float, end: float) -> list[tuple[int, float]]:
@@ -73,6 +73,8 @@ class _Subject:
         self._start, self._end = diagnosis.start.timestamp(), diagnosis.end.timestamp()
         pods = [pod for pod, service in self._telemetry.service_of.items() if service == name]
         self._own = [name, *pods]
+        self.kpi = ""
+        """The series that was shown, if one was."""
 
     def series(self, kpi: str) -> Iterator[str]:
         own = self._series()
@@ -82,9 +84,12 @@ class _Subject:
             yield from (f"- {clipped(finding.text, _LINE)}" for finding in findings)
             yield f"Its {len(own)} series. Give one as kpi to see its values:"
             changed = (finding.series.name for finding in findings if finding.series.name in own)
-            yield from dict.fromkeys([*changed, *own])
+            # An exporter has hundreds that never move, and the list's end may be cut.
+            moving = (name for name in own if any(len(set(one.values)) > 1 for one in own[name]))
+            yield from dict.fromkeys([*changed, *moving, *own])
             return
-        for series in own[meant(kpi, own, f"series of {self._name}")]:
+        self.kpi = meant(kpi, own, f"series of {self._name}")
+        for series in own[self.kpi]:
             points = between(series, self._start - _AROUND, self._end + _AROUND)
             spread = max(series.values) - min(series.values)
             usual = self._usual(series)
@@ -104,6 +109,10 @@ class _Subject:
             yield f"{self._name} runs on {node}."
         if guests:
             yield f"On {self._name} run: {', '.join(guests)}."
+        for edge in telemetry.dependencies:
+            # Not `depends_on`, which is a hint for the engine, and no telemetry.
+            if edge.source in {"metrics", "logs"} and {edge.caller, edge.callee} & inside:
+                yield f"{edge.caller} calls {edge.callee}, going by its {edge.source}."
         calls = [call for call in telemetry.calls if {call.caller, call.callee} & inside]
         if not calls:
             yield (
@@ -159,7 +168,7 @@ class _Subject:
         ]
         if not kpi and changes:
             kpi = changes[0].series.name
-        kpi = meant(kpi, own, f"series of {self._name}")
+        kpi = self.kpi = meant(kpi, own, f"series of {self._name}")
         stretches = ((one.start, one.end) for one in changes if one.series.name == kpi)
         start, end = next(stretches, (self._start, self._end))
         yield (

@@ -69,9 +69,9 @@ def read_opinion(
     component = _component_named(cause, all_components(diagnosis))
     ranked = [suspect.component for suspect in diagnosis.suspects]
     conclusion = sections["conclusion"]
-    if cause and _folded(cause) != _folded(component or "unknown"):
-        # It says more than a name, or names something else, such as a provider's network.
-        conclusion = [f"{cause.rstrip('.')}.", *conclusion]
+    if _folded(cause) != _folded(component or ""):
+        # It says "unknown", more than a name, or something else, such as a provider's network.
+        conclusion = [f"Cause: {cause.rstrip('.')}.", *conclusion]
     return Opinion(
         model,
         component=component,

@@ -23,7 +23,7 @@ def opinion_section(opinion: Opinion) -> Section:
         f"From {citation.source}: {citation.line}" for citation in opinion.evidence if citation.line
     )
     not_found = [citation.quote for citation in opinion.evidence if not citation.line]
-    notes = [] if found else ["None of the evidence that it was given is quoted in its answer."]
+    notes = [] if found else ["It lists no evidence that could be confirmed."]
     notes += opinion.notes
     look_ups = counted(opinion.look_ups, "look-up")
     notes.append(f"It made {look_ups} and used {counted(opinion.tokens, 'token')}.")
@@ -33,7 +33,7 @@ def opinion_section(opinion: Opinion) -> Section:
         "It suggests checking next": list(opinion.check_next),
         "Notes": notes,
     }
-    paragraphs = [_comparison(opinion)]
+    paragraphs = [_comparison(opinion)] if opinion.component else []
     if opinion.conclusion:
         paragraphs.append(f"In its words: {opinion.conclusion}")
     return Section(
@@ -55,8 +55,6 @@ def opinion_as_text(opinion: Opinion) -> str:
 
 
 def _comparison(opinion: Opinion) -> str:
-    if not opinion.component:
-        return "It gives no single component as the cause."
     if opinion.engine_rank:
         return f"It blames {opinion.component}, the engine's suspect {opinion.engine_rank}."
     return f"It blames {opinion.component}, which is not among the engine's suspects."
