@@ -173,6 +173,8 @@ def test_a_rollout_over_new_pods_is_one_deploy_of_their_service():
             "deploy",
             "version c0ffee: Fix it (deployed_by=al)",
         ),
+        ("name,version", "cart,2.0", "deploy", "version 2.0"),
+        ("service,event", "cart,Deployed 2.0", "deploy", "Deployed 2.0"),
         ("component,kind,text", "cart,alert,Down", "alert", "Down"),
         ("service,alertname,severity,summary", "cart,Down,page,gone", "alert", "Down (page): gone"),
         (

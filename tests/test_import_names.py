@@ -1,7 +1,10 @@
 """Names across namespaces, clusters and imports, and values that conflict."""
 
 import cProfile
+import hashlib
+import json
 import random
+import shutil
 import tomllib
 from pathlib import Path
 
@@ -87,6 +90,7 @@ def test_a_second_namespace_renames_the_first_in_every_signal():
         ),
         ([{"namespace": "shop"}, {"service_namespace": "demo"}, {"env": "prod"}], ["cart"]),
         ([{"namespace": "shop"}, {"namespace": "watch", "exported_job": "cart"}], ["cart"]),
+        ([{"env": "prod"}, {"deployment_environment": "Production"}], ["cart"]),
         # A proxy's upstreams.
         ([{"cluster": "db"}, {"cluster": "pay"}, {}], ["cart"]),
     ],
@@ -149,6 +153,40 @@ def test_a_second_cluster_with_the_same_labels_needs_its_flag(name):
     imported(us, kpi, "--cluster=us")
     assert components() == {"service": ["cart", "us/cart"]}
     assert [*metrics().values()] == [*metrics("both").values()]
+
+
+@pytest.mark.parametrize("name", ["cpu", "hits_total"])
+def test_a_second_cluster_on_another_grid_is_noticed(name):
+    def export(cluster, start, offset):
+        values = [offset + 10 * n + start for n in range(20)]
+        return saved(cluster, matrix(({"__name__": name, "job": "cart"}, values), start=start))
+
+    imported(export("eu", 0, 100))
+    first = metrics()
+    assert "19 of its values differ" in imported(export("us", 3, 900), code=1)
+    imported("us", "eu", "--keep-first")
+    assert all(metrics()[kpi].items() >= values.items() for kpi, values in first.items())
+    assert len(rows("metrics", "value")) <= 21
+    imported("eu", export("again", 3, 100), "--replace")
+
+
+def test_a_folder_of_format_1_keeps_its_names_and_notices_a_second_cluster():
+    def export(values):
+        return saved("a", matrix(cpu(values, job="cart", env="prod")))
+
+    imported(saved("a", matrix(cpu([1, 2], job="cart", old="x"))))
+    table = next(Path("out").rglob("metrics.csv"))
+    table.write_text(table.read_text("utf-8").replace("old=x", "env=prod"), encoding="utf-8")
+    digest = hashlib.sha256(b"[('job', 'cart')]").hexdigest()[:12]
+    series = {"cart\ncpu{env=prod}": {digest: ["{env=prod}", T * 10**9, (T + 10) * 10**9]}}
+    drafted = json.loads(Path("out/.import.json").read_bytes())["drafted"]
+    old = {"format": 1, "levels": {"cart": "service"}, "series": series, "drafted": drafted}
+    saved("out/.import.json", old)
+    shutil.rmtree("out/.import-points")
+    assert "--cluster" in imported(export([5, 6]), code=1)
+    imported("a", "--cluster=us")
+    imported(export([1, 2, 3]))
+    assert metrics() == {"cart cpu{env=prod}": {0: 1, 10: 2, 20: 3}, "us/cart cpu": {0: 5, 10: 6}}
 
 
 def test_float_noise_and_another_step_are_no_conflict():

@@ -50,7 +50,7 @@ class Components:
         self.service_of = dict(inherited.service_of)
         self.nodes_of = dict(inherited.nodes_of)
         bare = {at: Place(*self._place(self._without_legend(at))) for at in origins}
-        scopes = Scopes(bare)
+        scopes = Scopes(bare, self._earlier)
         places = {at: scopes.place(at, place) for at, place in bare.items()}
         deciding = {at for at in origins if at in measured and not at.is_of_all_pods}
         self._replicas: dict[str, set[str]] = defaultdict(set)
@@ -61,6 +61,8 @@ class Components:
         for at in sorted(origins, key=lambda at: at not in deciding):
             self._name(at, places[at], scopes.node(at))
         self.unplaced = scopes.unplaced
+        self.presumed = {self.names[at] for at in origins if at.scope} & self._earlier
+        """Inherited components that are taken to be in the scope of their new rows."""
         own = {self.names[at] for at in deciding}
         qualified = {bare[at].replica or bare[at].name for at in origins if bare[at] != places[at]}
         self.named_twice = (own & self._earlier_by_pod) - self._earlier | qualified & self._earlier

@@ -16,7 +16,8 @@ _SUFFIX = re.compile(r"(.*?)(_total|_count|_sum|_bucket|)", re.DOTALL)
 _KERNEL_COUNTER = re.compile(
     r"node_netstat_(?!.*(CurrEstab|Forwarding|MaxConn|Rto|DefaultTTL))|node_vmstat_(pg|pswp|oom)"
 )
-_TIMED = re.compile(r"(?i)seconds|duration|latency|time|cpu|[_.][mnu]s(?![a-z])")
+_MEASURE = re.compile(r"(?i)(seconds|duration|latency|time|[_.][mnu]s)$")
+_RECORDED_RATE = re.compile(r".*:(.*_)?(i?rate|increase).*")
 _IS_HELD = re.compile(
     r"(?i)(activity|active|open|idle|pending|waiting|current|in_?flight|in_?use|live|running|"
     r"connection|conn|client|session|thread|goroutine|process|worker|lock|queue|backlog|fd|"
@@ -42,6 +43,9 @@ class Course:
     """Falls by less than half, which a restart seldom is."""
     first_rise: int | None
     """When the first step up began."""
+    last_rise: int | None
+    zigzags: bool
+    """Files take turns in it, and each is far closer to itself than to the other."""
 
     @property
     def climbs(self) -> bool:
@@ -50,6 +54,11 @@ class Course:
             return False
         is_early = self.first_rise - self.first <= (self.last - self.first) / 10
         return is_early and (self.rises >= MANY_RISES or self.rises + self.falls == self.steps)
+
+    @property
+    def climbs_throughout(self) -> bool:
+        is_late = self.last - (self.last_rise or 0) <= (self.last - self.first) / 10
+        return self.climbs and is_late
 
 
 @dataclass(frozen=True)
@@ -113,23 +122,26 @@ def type_series(
 
 def _is_counter(name: str, kind: Kind, courses: list[Course], names: set[str]) -> bool | None:
     """None if its name and values allow both."""
-    if _wanders(courses):
+    if _wanders(courses) or _RECORDED_RATE.fullmatch(name):
         return False
     stem, suffix = split_name(name)
-    climbs, rises = any(course.climbs for course in courses), any(c.rises for c in courses)
-    if suffix in ("_count", "_sum"):
-        parts = {f"{stem}_count", f"{stem}_sum", f"{stem}_bucket"} & names
-        if len(parts) == 1 and not _TIMED.search(stem):
-            return climbs and not _IS_HELD.search(stem)
+    # A panel or a recording rule often shows a rate under its counter's name.
+    may_be_rate = kind == "column" or ":" in name
+    climbs = any(course.climbs_throughout if may_be_rate else course.climbs for course in courses)
+    rises = any(course.rises for course in courses)
+    parts = {f"{stem}_count", f"{stem}_sum", f"{stem}_bucket"} & names
+    if suffix in ("_count", "_sum") and len(parts) == 1 and not (rises and _MEASURE.search(stem)):
+        is_busy = any(one.climbs and 2 * one.rises > one.steps for one in courses)
+        is_steady = is_busy or any(course.climbs_throughout for course in courses)
+        return is_steady and not _IS_HELD.search(stem)
     if climbs:
         return True
     # Events are counted in whole numbers, and their rates are not.
-    is_amount = suffix == "_sum" or (suffix == "_total" and _TIMED.search(stem))
+    is_amount = suffix == "_sum" or (suffix == "_total" and _MEASURE.search(stem))
     if not is_amount and any(course.has_fractions for course in courses):
         return False
-    if kind == "untyped":
+    if not may_be_rate:
         return True
-    # A panel often shows a rate under its counter's name.
     return None if rises and not any(course.dips for course in courses) else False
 
 

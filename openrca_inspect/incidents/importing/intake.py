@@ -213,7 +213,8 @@ class Intake:
         if not is_placed and _folder_of(first) != _folder_of(self._path):
             raise Unreadable(
                 f"It names no component, and is called like {first}. If their folders are the "
-                "components, pass --name '{folder}'. If the files are, pass --name '{file}'."
+                "components, pass --name '{folder}'. If the files are, pass --name '{file}'. If "
+                "the folders are namespaces or clusters, pass --namespace or --cluster '{folder}'."
             )
 
     def unnamed_kpi(self) -> str:

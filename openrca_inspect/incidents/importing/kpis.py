@@ -130,6 +130,7 @@ def _labels(
     groups: dict[str, dict[int, dict[str, str]]] = defaultdict(dict)
     own: dict[int, dict[str, str]] = {}
     earlier: dict[int, str] = {}
+    claimed = set()
     for number, (component, name, labels) in names.items():
         same = {component, service_of.get(component, "")}
         same |= {text.rpartition("/")[2] for text in same}
@@ -140,10 +141,12 @@ def _labels(
         groups[f"{component}\n{name}{_braces(own[number])}"][number] = rest
         if inherited:
             scoping = {k: v for k, v in labels if _was_in_names(k) and v not in same}
-            known = inherited.get(f"{component}\n{name}{_braces(own[number] | scoping)}", {})
-            digest = _digest({k: v for k, v in rest.items() if k not in {*scoping, OTLP_SCOPE}})
-            if digest in known:
-                earlier[number] = known[digest][0]
+            key = f"{component}\n{name}{_braces(own[number] | scoping)}"
+            added = {k for k, _ in series[number].incidental if k.startswith(OTLP_SCOPE)}
+            digest = _digest({k: v for k, v in rest.items() if k not in {*scoping, *added}})
+            if digest in inherited.get(key, {}) and (key, digest) not in claimed:
+                claimed.add((key, digest))
+                earlier[number] = inherited[key][digest][0]
     found = {}
     for key, group in groups.items():
         known = inherited.get(key, {})

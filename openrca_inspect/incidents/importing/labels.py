@@ -22,9 +22,9 @@ _NAMES = {role: names.split() for role, names in _ROLES.items()}
 _SCOPES = {
     "namespace": "k8snamespacename namespace namespacename kubernetesnamespace "
     "kubernetesnamespacename kubenamespace podnamespace containerlabeliokubernetespodnamespace "
-    "containerlabelcomdockercomposeproject composeproject",
+    "containerlabelcomdockercomposeproject composeproject orchestratornamespace",
     "cluster": "k8sclustername cluster clustername kubeclustername k8scluster kubernetescluster "
-    "orchestratorclustername",
+    "orchestratorclustername clusterid",
     "environment": "deploymentenvironmentname deploymentenvironment serviceenvironment "
     "environment env",
     "group": "servicenamespace",
@@ -38,8 +38,8 @@ INCIDENTAL = IDENTIFYING - {*_NAMES["other"]} | {
     *("otelscopeversion", "otelscopeschemaurl", "serviceinstanceid"),
 }
 """They describe the scrape. In a KPI's name, they would keep it from matching its peers'."""
-OTLP_SCOPE = "otel_scope_name"
-"""The library that records a metric. Two of them may use one name."""
+OTLP_SCOPE = "otel_scope_"
+"""How the labels begin of the library that records a metric. Two may use one name."""
 EXACT = "__component__"
 """A label whose value is the component, whatever the others say."""
 # These report on others, so their own names are those of no component.
@@ -133,6 +133,8 @@ def scope_of(labels: Mapping[str, str], origin: Origin) -> Scope:
     prefix, _, job = folded.get("exportedjob", folded.get("job", "")).rpartition("/")
     if not (found["namespace"] or found["group"]) and origin.service in ("", job):
         found["group"] = prefix
+    # EKS writes a cluster as an ARN that ends in its name.
+    found["cluster"] = found["cluster"].rpartition(":cluster/")[2]
     return Scope(**{part: clean(value).lower() for part, value in found.items()})
 
 

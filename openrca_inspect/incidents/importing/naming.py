@@ -13,7 +13,7 @@ from duckdb import DuckDBPyConnection
 
 from openrca_inspect.incidents.importing.changes import ALERT_SERIES, implied_events, is_firing
 from openrca_inspect.incidents.importing.components import Components
-from openrca_inspect.incidents.importing.counters import Typing, said_by_flags, type_series
+from openrca_inspect.incidents.importing.counters import said_by_flags, type_series
 from openrca_inspect.incidents.importing.intake import Series, Staging
 from openrca_inspect.incidents.importing.kpis import name_kpis
 from openrca_inspect.incidents.importing.labels import Origin
@@ -52,13 +52,14 @@ def name_rows(
     renamed = revision.rename(ledger.names, names)
 
     readings, new_series = _readings(series, [*staging.origins], components), points.new_series()
-    ledger.is_counter |= said_by_flags({one.name for one in readings.values()}, staging.options)
+    said = said_by_flags({one.name for one in readings.values()}, staging.options)
+    ledger.is_counter |= said
     typing = type_series(readings, courses, ledger.is_counter)
     kpis = name_kpis(
         readings, courses, typing.kinds, component_of, ledger.service_of, ledger.inherited.series
     )
     if new_series:
-        points.refuse_conflicts(kpis, series.keys() - readings.keys())
+        points.refuse_conflicts(kpis, courses)
     revision.convert_points(ledger.kpis, kpis, new_series, staging)
     events = implied_events(database, series, component_of, ledger.service_of)
     revision.imply_events(ledger.implied_events, events)
@@ -71,7 +72,9 @@ def name_rows(
     ledger.origins, ledger.all_series = [*staging.origins], [*staging.series]
     ledger.names, ledger.kpis, ledger.implied_events = names, kpis, sorted(events)
     new_metrics = {readings[number].name for number in new_series & readings.keys()}
-    notes = _notes(staging, components, typing, new_metrics, renamed)
+    choices = ledger.is_counter | typing.guesses
+    guesses = {name: choices[name] for name in (new_metrics - said.keys()) & choices.keys()}
+    notes = _notes(staging, components, guesses, renamed)
     has_events = "events" in revision.tables or any(file >= 0 for file in events.values())
     return Naming(notes, revision.tables, has_events, files)
 
@@ -125,9 +128,8 @@ def _readings(
 
 
 def _notes(
-    staging: Staging, components: Components, typing: Typing, metrics: set[str], renamed: set[str]
+    staging: Staging, components: Components, guesses: dict[str, bool], renamed: set[str]
 ) -> list[str]:
-    guesses = {name: typing.guesses[name] for name in metrics & typing.guesses.keys()}
     chosen = {
         "Renamed in the folder, as if all its files had come together: {}.": renamed,
         "{} is in several namespaces or clusters. Rows that do not say which keep the bare name. "
@@ -145,6 +147,8 @@ def _notes(
         "Like counters by name or course, but read as they stand: {}. --counter overrules that.": {
             name for name, is_counter in guesses.items() if not is_counter
         },
+        "An earlier version did not record the namespace and cluster of {}. If the new rows are of "
+        "another, import them with --namespace or --cluster.": components.presumed,
         "An earlier version imported rows of {}, and they keep their names. For one name, import "
         "all the files together with --replace.": components.named_twice,
     }

@@ -26,12 +26,12 @@ _TRUTHS = {"true": 1.0, "false": 0.0}
 _POWERS = dict(zip("nµμmkKMGTPE", (-3, -2, -2, -1, 1, 1, 2, 3, 4, 5, 6), strict=True))
 # Grafana chooses a prefix for each value, so a column can hold both 900 KiB and 1.1 MiB.
 _PREFIXED = re.compile(r"([nµμmkKMGTPE])(i?)(.*)")
-_TAKES_PREFIX = re.compile(r"(?:[Bb](?:ps|it)?|Hz|Wh?|[VAJp]|\s.+)?(?:/s)?")
-# Any other may be a multiple of something, or the end of a number in another base.
+# Any other unit may be a multiple of something, or the end of a number in another base.
 _KNOWN = re.compile(
-    r"|%|‰|°[CF]?|dBm?|[Bb]|Hz|Wh?|VA|[VAJ]|Ω|ppm|[a-z]{1,4}p[sm]|\w{1,12}/(?:s|sec|m|min|h)|"
-    r"(?:bit|byte|core|cpu|req|request|op|msg|message|event|error|packet|connection|conn|thread|"
-    r"item|job|task|row|record|file|user|session|pod|call|time|percent)s?|queries|processes"
+    r"|%|‰|°[CF]?|dBm?|Hz|Wh?|VA|[VAJ]|Ω|ppm|/s|(?:[bcefmopqrtw]|io)p[sm]|"
+    r"(?:[Bbcp]|rd|wr|queries|processes|(?:bit|byte|core|cpu|req|request|op|msg|message|event|"
+    r"error|packet|connection|conn|thread|item|job|task|row|record|file|user|session|pod|call|"
+    r"read|write|count|percent)s?)(?:/(?:s|sec|m|min|h))?"
 )
 _CURRENCY = r"(?:R\$|[$¢-¥฿\u20a0-\u20c0]|CHF|PLN|USD|EUR|GBP|CFP|[mμ]?BTC|Rp|RM|kr|zł|czk|лв|đ)"
 _MONEY = re.compile(rf"([kKMBT]?)\s*({_CURRENCY})")
@@ -191,10 +191,8 @@ def _scale(unit: str, beside: set[str]) -> tuple[float, str]:
     if unit.startswith("B ") or (unit == "B" and beside & {"K", "M"}):
         # Billions, as in 1.5B req/s, and not bytes.
         return 1e9, unit[1:].strip()
-    if prefixed := _PREFIXED.fullmatch(unit):
+    if not _KNOWN.fullmatch(unit) and (prefixed := _PREFIXED.fullmatch(unit)):
         prefix, is_binary, rest = prefixed.groups()
-        # The first letter of another unit is a prefix if the column also has it without.
-        is_prefix = _TAKES_PREFIX.fullmatch(rest) or rest == "cores"
-        if is_prefix or any(rest in (u, u[1:]) for u in beside - {unit, ""}):
+        if _KNOWN.fullmatch(rest.strip()):
             return (1024.0 if is_binary else 1000.0) ** _POWERS[prefix], rest.strip()
     return 1, unit

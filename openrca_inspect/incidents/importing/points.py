@@ -4,7 +4,7 @@ With them, a rate, a mean, a name and a conflict are the same whichever import b
 In the view `points`, those of earlier imports have a `file` below 0.
 """
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,17 +31,26 @@ _VERSIONS = """
 SELECT file, origin, version, min(time) AS time FROM staged_spans WHERE version <> ''
 GROUP BY file, origin, version, time // 60000000000 ORDER BY ALL
 """
+# Where files take turns, a step is from the file's own last point.
 _COURSES = """
+WITH lagged AS (
+    SELECT series, time, file, total, value, lag(time) OVER run AS before,
+        lag(value) OVER run AS previous, lag(value) OVER own AS own_previous,
+        file <> lag(file) OVER run AND before < time AND own_previous NOT NULL AS takes_turns,
+        if(before < time, coalesce(own_previous, previous), NULL) AS old
+    FROM points WINDOW run AS (PARTITION BY series ORDER BY time, file, position),
+        own AS (PARTITION BY series, file ORDER BY time, position))
 SELECT series, min(time), max(time), min(file), count(total) > 0, bool_or(value <> round(value)),
     count(old), count(*) FILTER (value > old), count(*) FILTER (value < old),
-    count(*) FILTER (value < old AND value > old / 2), min(before) FILTER (value > old)
-FROM (
-    SELECT series, time, file, total, value, lag(time) OVER run AS before,
-        if(before < time, lag(value) OVER run, NULL) AS old
-    FROM points WINDOW run AS (PARTITION BY series ORDER BY time, file, position))
-GROUP BY series
+    count(*) FILTER (value < old AND value > old / 2), min(before) FILTER (value > old),
+    max(time) FILTER (value > old),
+    count(*) FILTER (takes_turns AND differ(value, previous)) >= 10
+        AND sum(abs(value - previous)) FILTER (takes_turns)
+            > 3 * sum(abs(value - old)) FILTER (takes_turns)
+FROM lagged GROUP BY series
 """
 # A table may well have several readings of a gauge at one time. A server's answer has not.
+# Series that are no KPIs have no `is_strict`, and no conflicts.
 _REPEATS = """
 CREATE TABLE repeats AS
 WITH keyed AS NOT MATERIALIZED (
@@ -57,6 +66,22 @@ WITH keyed AS NOT MATERIALIZED (
 )
 SELECT *, NOT is_known AND is_strict NOT NULL AS is_conflict FROM judged
 WHERE file >= 0 AND (file > first_file OR (is_strict AND NOT is_known))
+"""
+# Two clusters' exports may be on different grids. Then no time has two values, but all disagree.
+_ZIGZAGS = """
+INSERT INTO repeats BY NAME
+WITH theirs AS (FROM points SEMI JOIN zigzags USING (series)), firsts AS (
+    SELECT series, time, file AS first_file, value AS first_value,
+        max(time) OVER (PARTITION BY series, file) AS ended FROM theirs
+), later AS (
+    SELECT theirs.*, first_file
+    FROM theirs ANTI JOIN repeats USING (file, position)
+    JOIN (SELECT DISTINCT series, first_file FROM firsts) USING (series)
+    WHERE file >= 0 AND file > first_file
+)
+SELECT file, position, series, later.time, value, first_file, first_value, true AS is_conflict
+FROM later ASOF JOIN firsts USING (series, first_file, time) WHERE later.time <= ended
+QUALIFY first_file = min(first_file) OVER (PARTITION BY file, position)
 """
 _FIRST_CONFLICTS = """
 SELECT file, count(*), arg_min((series, first_file, first_value, value), (time, series))
@@ -126,8 +151,9 @@ class Points:
         found = self._database.execute("SELECT DISTINCT series FROM new_points").fetchall()
         return {number for (number,) in found}
 
-    def refuse_conflicts(self, kpis: list[Kpi], others: Collection[int]) -> None:
-        """Or with --keep-first, leave them out. `others` are the series that are no KPIs."""
+    def refuse_conflicts(self, kpis: list[Kpi], courses: Mapping[int, Course]) -> None:
+        """Or with --keep-first, leave them out."""
+        others = courses.keys() - {kpi.series for kpi in kpis}
         series, accounts = [*self._staging.series], self._staging.accounts
         is_strict = [kpi.kind != "gauge" or series[kpi.series].kind == "untyped" for kpi in kpis]
         create_table(
@@ -138,6 +164,9 @@ class Points:
             is_strict=pa.array(is_strict + [None] * len(others), pa.bool_()),
         )
         self._database.execute(_REPEATS)
+        if zigzags := [kpi.series for kpi in kpis if courses[kpi.series].zigzags]:
+            create_table(self._database, "zigzags", series=pa.array(zigzags, pa.int32()))
+            self._database.execute(_ZIGZAGS)
         components = {kpi.series: kpi.component for kpi in kpis}
         for file, count, example in self._database.execute(_FIRST_CONFLICTS).fetchall():
             number, first_file, first_value, value = example

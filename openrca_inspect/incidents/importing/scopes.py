@@ -1,7 +1,7 @@
 """One name in two namespaces, clusters or environments is two components, such as prod/db-0."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from openrca_inspect.incidents.importing.labels import Origin, Scope
@@ -9,6 +9,12 @@ from openrca_inspect.incidents.importing.labels import Origin, Scope
 # In the order in which they are tried, as few as tell the scopes apart.
 _PARTS = ("namespace", "cluster", "environment", "group")
 _WRITTEN = ("cluster", "environment", "namespace", "group")
+# One system's tools often spell these differently.
+_SAME_ENVIRONMENT = (
+    ("production", "prod", "prd"),
+    ("staging", "stage", "stg"),
+    ("development", "dev"),
+)
 _OTHER = "\0"
 """A value that is not known, but differs from those that are. A name leaves it out."""
 
@@ -23,12 +29,17 @@ class Place(NamedTuple):
 class Scopes:
     """The prefix of each name, which is empty unless the name is in several scopes."""
 
-    def __init__(self, places: dict[Origin, Place]) -> None:
+    def __init__(self, places: dict[Origin, Place], inherited: Collection[str]) -> None:
+        """The folder has rows of the `inherited` names, whose scopes are not known."""
         self._of_origin = _own_scopes(places)
         found = defaultdict(set)
         for at, place in places.items():
             for name in filter(None, (place.name, place.replica)):
                 found[name].add(self._of_origin[at])
+                if at.scope.given and name in inherited:
+                    found[name].add(
+                        Scope()._replace(**dict.fromkeys(at.scope.given.split(), _OTHER))
+                    )
             if at.node and at.node != place.name:
                 found[at.node].add(self._of_node(at))
         self._of_name = {name: _ScopesOfName(scopes) for name, scopes in found.items()}
@@ -94,6 +105,12 @@ def _own_scopes(places: dict[Origin, Place]) -> dict[Origin, Scope]:
         twins[at._replace(scope=Scope())].append(at)
         names_of_pod[at.pod].add(place.name)
     scopes = {}
+    environments = {at.scope.environment for at in places}
+    spellings = {
+        word: next(one for one in words if one in environments)
+        for words in _SAME_ENVIRONMENT
+        for word in environments.intersection(words)
+    }
     for origin, alike in twins.items():
         given = {part for at in alike for part in at.scope.given.split()}
         place = places[alike[0]]
@@ -106,7 +123,9 @@ def _own_scopes(places: dict[Origin, Place]) -> dict[Origin, Scope]:
         if origin.instance:
             void |= {part for part in _PARTS if _is_of_some_series(part, alike)}
         for at in alike:
-            scope = at.scope._replace(**dict.fromkeys(void - given, ""))
+            environment = spellings.get(at.scope.environment, at.scope.environment)
+            scope = at.scope._replace(environment=environment)
+            scope = scope._replace(**dict.fromkeys(void - given, ""))
             # A flag that sets some rows apart from their like says that those are elsewhere.
             scopes[at] = scope._replace(**{part: getattr(scope, part) or _OTHER for part in given})
     return scopes

@@ -10,6 +10,7 @@ from openrca_inspect.incidents.importing.fields import with_role
 from openrca_inspect.incidents.importing.formats.kubernetes import object_labels
 from openrca_inspect.incidents.importing.formats.sheet import Sheet
 from openrca_inspect.incidents.importing.labels import fold
+from openrca_inspect.incidents.importing.tables import TABLES
 
 # By their folded names, likeliest first.
 _KINDS = ("kind", "eventkind", "eventtype", "type", "event", "category", "action", "change")
@@ -26,16 +27,19 @@ _CHANGE = (
 )
 _MEANINGS = {
     "deploy": re.compile(rf"(?i){_CHANGE}|restart|scal(e|ing)\w*"),
-    "alert": re.compile(r"(?i)alerts?|alarms?|pages?|incident"),
+    "alert": re.compile(r"(?i)alerts?|alarms?|incident"),
     "kubernetes": re.compile(r"(?i)kubernetes|k8s"),
 }
 _ABOUT_DEPLOYS = re.compile(r"(deployed|released)(at|by)|deployer|(old|previous|from)version")
+_ANNOUNCES_A_DEPLOY = re.compile(r"(?i)(deploy(ed)?|roll(ed)? ?(out|back))\b")
 _TELLS_OF_A_CHANGE = re.compile(rf"(?i)\b({_CHANGE})\b")
 
 
 def holds_events(sheet: Sheet) -> bool:
     """A log or a table of metrics may have a version, a type or a monitor too."""
     if "kind" in sheet.intake.options.columns or _kind_column(sheet) is not None:
+        return True
+    if sheet.names == [*TABLES["events"]["columns"]]:
         return True
     if _has_objects(sheet) or _column(sheet, ["alertname"]) is not None:
         return True
@@ -44,15 +48,18 @@ def holds_events(sheet: Sheet) -> bool:
     numbers = {at for at in others if sheet.samples[at] and sheet.holds_numbers(at)}
     if alert is not None:
         return not numbers and sheet.is_filled(alert)
-    if version is None or any(sheet.find(role) is not None for role in ("level", "value", "kpi")):
+    if sheet.find("level") is not None or sheet.find("value") is not None:
         return False
+    text = _text_column(sheet)
+    messages = [] if text is None else sheet.samples[text]
+    if version is None:
+        is_listed = text is not None and sheet.is_filled(text) and not numbers
+        return is_listed and bool(messages) and all(map(_ANNOUNCES_A_DEPLOY.match, messages))
     headings = (sheet.names[at] for at in {*others, *sheet.time_columns} - numbers)
     if any(_ABOUT_DEPLOYS.fullmatch(fold(heading)) for heading in headings):
         return True
-    text = _text_column(sheet)
-    if text is None or not sheet.samples[text]:
+    if not messages:
         return not numbers
-    messages = sheet.samples[text]
     telling = [message for message in messages if _TELLS_OF_A_CHANGE.search(message)]
     # Each deploy has its own version, while a log has many messages of each.
     is_varied = len(sheet.samples[version]) >= max(2, len(messages))
@@ -61,6 +68,8 @@ def holds_events(sheet: Sheet) -> bool:
 
 def read(sheet: Sheet) -> None:
     naming, kind, text = sheet.naming_columns(), _kind_column(sheet), _text_column(sheet)
+    if not naming and (name := _column(sheet, ["name"])) is not None:
+        naming = {name: "service"}
     alert, subject = _column(sheet, _ALERTS), _column(sheet, _OBJECTS)
     version = _column(sheet, _VERSIONS)
     usual = "kubernetes" if _has_objects(sheet) else "deploy" if alert is None else "alert"

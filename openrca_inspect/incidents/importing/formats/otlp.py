@@ -23,6 +23,7 @@ from openrca_inspect.incidents.importing.formats.otlp_messages import (
     Metric,
     Point,
     Record,
+    ScopeIdentity,
     Span,
     export_in,
     labels_of,
@@ -51,7 +52,7 @@ class _Source:
         self._intake, self._labels = intake, labels_of(resource)
         self.is_named = any(origin_of(self._labels, intake.options.component))
         self.origin = intake.origin(self._labels) if self.is_named else None
-        self.series: dict[tuple[str, str, Kind, bytes], int] = {}
+        self.series: dict[tuple[ScopeIdentity, str, Kind, bytes], int] = {}
         self.version = span_details.version_in(self._labels)
 
     def origin_with(self, labels: dict[str, str]) -> int:
@@ -61,10 +62,15 @@ class _Source:
             own |= {key: labels[key] for key in _SCOPES_ON_POINTS if key in labels}
         return self._intake.origin(self._labels | own)
 
-    def new_series(self, scope: str, name: str, kind: Kind, attributes: bytes, **more: str) -> int:
+    def new_series(
+        self, scope: ScopeIdentity, name: str, kind: Kind, attributes: bytes, **more: str
+    ) -> int:
         labels, intake = labels_of(attributes) | more, self._intake
         origin, name = self.origin_with(labels), name or intake.unnamed_kpi()
-        incidental = self._labels | ({OTLP_SCOPE: scope} if scope else {})
+        library = labels_of(scope[2]) | {"name": scope[0], "version": scope[1]}
+        incidental = self._labels | {
+            OTLP_SCOPE + key: text for key, text in library.items() if text
+        }
         return intake.series(origin, name, kind, labels, sorted(incidental.items()))
 
 
@@ -87,7 +93,7 @@ class _Gathering:
         else:
             self.record_origins += [source.origin] * len(records)
 
-    def add_metrics(self, metrics: Sequence[Metric], scope: str, source: _Source) -> None:
+    def add_metrics(self, metrics: Sequence[Metric], scope: ScopeIdentity, source: _Source) -> None:
         known = source.series
         kind: Kind
         for metric in metrics:
@@ -113,11 +119,18 @@ class _Gathering:
                     if point.quantile_values:
                         self._add_quantiles(scope, metric.name, point, source)
 
-    def _add_quantiles(self, scope: str, name: str, point: Point, source: _Source) -> None:
+    def _add_quantiles(
+        self, scope: ScopeIdentity, name: str, point: Point, source: _Source
+    ) -> None:
         attributes = bytes(point.attributes)
         for quantile in point.quantile_values:
             share = f"{quantile.quantile:g}"
-            key: tuple[str, str, Kind, bytes] = scope, name, "gauge", attributes + share.encode()
+            key: tuple[ScopeIdentity, str, Kind, bytes] = (
+                scope,
+                name,
+                "gauge",
+                attributes + share.encode(),
+            )
             if key not in source.series:
                 source.series[key] = source.new_series(
                     scope, name, "gauge", attributes, quantile=share
@@ -163,7 +176,7 @@ def read(documents: Iterable[Document], intake: Intake) -> None:
                     gathering.span_origins += [origin] * len(scope.spans)
                     gathering.versions += [source.version] * len(scope.spans)
                 elif scope.metrics:
-                    gathering.add_metrics(scope.metrics, scope.name, source)
+                    gathering.add_metrics(scope.metrics, scope.identity, source)
                 else:
                     gathering.add_records(scope.log_records or scope.logs, source)
         if len(gathering.spans) + len(gathering.records) + len(gathering.points) >= _GATHERED:

@@ -15,6 +15,8 @@ from openrca_inspect.incidents.importing.documents import Document
 
 _NOTHING = Raw(b"null")
 _Time = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+ScopeIdentity = tuple[str, str, bytes]
+"""Its name, version and attributes."""
 
 
 class _Message(Struct, rename="camel", gc=False):
@@ -104,6 +106,8 @@ class Metric(_Message):
 
 class _Library(_Message):
     name: str = ""
+    version: str = ""
+    attributes: Raw = _NOTHING
 
 
 class _Scope(_Message):
@@ -116,8 +120,9 @@ class _Scope(_Message):
     """Their name before version 0.12."""
 
     @property
-    def name(self) -> str:
-        return (self.scope or self.instrumentation_library or _Library()).name
+    def identity(self) -> ScopeIdentity:
+        library = self.scope or self.instrumentation_library or _Library()
+        return library.name, library.version, bytes(library.attributes)
 
 
 class Resource(_Message):
