@@ -3,6 +3,7 @@
 import io
 import re
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -126,7 +127,9 @@ def diagnose(
     if model:
         from openrca_inspect.evaluation.consultation import consult
 
-        opinion = consult(whole, model, model_base_url, model_args, _say)
+        # Inspect's providers and hooks may print, which would spoil the JSON.
+        with redirect_stdout(sys.stderr):
+            opinion = consult(whole, model, model_base_url, model_args, _say)
     if form == "json":
         click.echo(as_json(overview, opinion))
     elif opinion and not opinion.error:
