@@ -76,7 +76,7 @@ def test_the_opinion_follows_the_ranking_with_its_evidence_checked(scene, model_
     opinion = " ".join(result.stdout.removeprefix(plain.stdout).split())
     assert opinion.startswith(f"The opinion of the model {MODEL}, which may be wrong")
     assert "It blames Tomcat01, the engine's suspect 1." in opinion
-    given, invented = opinion.split("NOT in what it was given")
+    given, invented = opinion.split("NOT found in what it was given")
     assert "From the logs of Tomcat01: " in given and "pool of workers" in given
     assert "99% full" in invented and "99% full" not in given and "thread dump" in invented
     page = Path("page.html").read_text(encoding="utf-8")
@@ -165,6 +165,12 @@ def test_a_server_that_is_not_there_is_given_up(scene, model_server, monkeypatch
     assert KEY not in result.output
 
 
+def test_an_address_with_no_scheme_is_refused(scene, model_server):
+    url = model_server.url.removeprefix("http://")
+    result = diagnose(scene, "--model", MODEL, "--model-base-url", url)
+    assert result.exit_code == 1 and "must begin with http://" in result.stderr
+
+
 @pytest.mark.slow
 def test_ctrl_c_keeps_the_ranking_and_leaves_no_log(scene, model_server, monkeypatch, tmp_path):
     is_over = threading.Event()
@@ -234,7 +240,8 @@ LINE = 'requests{code="500"} rises from 0.2 to 95.5 at 14:12.'
         ("2 to 95.5 at 14:12", False),
         ("rises", False),
         ('""', False),
-        (f"{LINE} Then it crashed.", False),
+        (f"From show_series: {LINE} That is a lot.", True),
+        (f"From show_series: {LINE.replace('0.2', '0.3')}", False),
     ],
 )
 def test_a_citation_is_found_only_if_it_quotes_a_line(diagnosis, quote, is_found):

@@ -39,7 +39,7 @@ def _read_model_args(
             raise click.BadParameter("Write it as NAME=VALUE.")
         try:
             value = yaml.safe_load(text)
-        except yaml.YAMLError:
+        except (yaml.YAMLError, ValueError):
             raise click.BadParameter(
                 f"The value of {name} is not YAML. Put it in quotes."
             ) from None

@@ -55,6 +55,8 @@ def consult(
         config = GenerateConfig(max_retries=MOST_RETRIES)
         model = get_model(name, config=config, base_url=base_url, memoize=False, **model_args)
         secrets += [model.api.base_url, model.api.api_key]
+        if model.api.base_url and "://" not in model.api.base_url:
+            raise OpenRCAError("Its base URL must begin with http:// or https://.")
         say(
             f"Asking {_whereabouts(model)}. It is sent the suspects' evidence, and the names, "
             "values and log lines that it looks up."

@@ -10,7 +10,7 @@ from openrca_inspect.evidence.lookups import all_components
 from openrca_inspect.evidence.plain_text import clipped, one_line
 
 # A shorter piece, such as a name or "0 failed", is in too many lines to point to one.
-SHORTEST_QUOTE = 16
+_SHORTEST_QUOTE = 16
 # A model that is stuck repeats itself until its tokens run out.
 _MOST_ITEMS = 10
 _ITEM_ROOM = 1_000
@@ -121,22 +121,30 @@ def _component_named(cause: str, components: Collection[str]) -> str | None:
 
 
 def _check(quote: str, sources: Sequence[Source]) -> Citation:
-    """The quote may be part of a line, or have a remark around its quotation marks."""
+    """The quote may be part of a line, or have a remark around it. Only the line is vouched for."""
+    lines = [
+        (line.removeprefix("- "), source.name)
+        for source in sources
+        for line in source.text.splitlines()
+    ]
     pieces = [quote, *("".join(groups) for groups in _QUOTED.findall(quote))]
-    for piece in map(_folded, pieces):
-        for source in sources:
-            for line in source.text.splitlines():
-                bare = line.removeprefix("- ")
-                if _is_quote_of(piece, _folded(bare)):
-                    return Citation(quote, bare, source.name)
+    for piece in pieces:
+        for line, source in lines:
+            if _holds(line, piece):
+                return Citation(quote, line, source)
+    for line, source in lines:
+        if _holds(quote, line):
+            return Citation(quote, line, source)
     return Citation(quote)
 
 
-def _is_quote_of(piece: str, line: str) -> bool:
-    if len(piece) < SHORTEST_QUOTE:
-        return bool(piece) and piece == line
-    # "rises to 9" is no quote of "rises to 95" or of "rises to 9.5".
-    return bool(re.search(rf"(?<!\d)(?<!\d\.){re.escape(piece)}(?!\.?\d)", line))
+def _holds(text: str, piece: str) -> bool:
+    text = _folded(text)
+    piece = _folded(piece)
+    if len(piece) < _SHORTEST_QUOTE:
+        return bool(piece) and piece == text
+    # "rises to 9" is no piece of "rises to 95" or of "rises to 9.5".
+    return bool(re.search(rf"(?<!\d)(?<!\d\.){re.escape(piece)}(?![.,]?\d)", text))
 
 
 def _folded(text: str) -> str:

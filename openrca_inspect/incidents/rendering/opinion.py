@@ -29,7 +29,7 @@ def opinion_section(opinion: Opinion) -> Section:
     notes.append(f"It made {look_ups} and used {counted(opinion.tokens, 'token')}.")
     lists = {
         "It cites these lines, which it was really given": list(found),
-        "It also cites these, which are NOT in what it was given": not_found,
+        "It also cites these, which were NOT found in what it was given": not_found,
         "It suggests checking next": list(opinion.check_next),
         "Notes": notes,
     }
