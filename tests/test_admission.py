@@ -130,6 +130,8 @@ def test_a_pod_knows_whether_its_node_was_short_when_it_was_killed(gauge_at):
         ("subprocess.run(['pkill', 'python'])", 60, False),
         ("timeout -s KILL 5 sleep 9", 60, False),
         ("exit 137", 60, False),
+        ("pidof python3 | xargs kill", 60, False),
+        ("pidof python3 | xargs kill; echo done", 60, False),
         ("os.kill(child, 9)", 8, True),
     ],
 )

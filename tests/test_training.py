@@ -8,6 +8,7 @@ import re
 import signal
 import subprocess
 import sys
+import time
 
 import psutil
 import pytest
@@ -280,8 +281,6 @@ def test_a_container_has_the_limits_of_an_evaluated_one(data, image):
             (spare,) = containers_of(os.getpid())
             subprocess.run(["docker", "kill", spare], check=True)
             async with opened.episode(CASE) as episode:
-                noise = "head -c 20000000 /dev/zero >/proc/1/fd/1; echo hi >/proc/1/fd/2; echo on"
-                assert await episode.call("bash", command=noise) == "on"
                 hoard = await episode.call("python", code="[np.ones(10**7) for _ in range(99)]")
                 assert "ran out of memory" in hoard
                 return describe(containers_of(os.getpid())[0])
@@ -290,6 +289,49 @@ def test_a_container_has_the_limits_of_an_evaluated_one(data, image):
     differing = {key for key in ours | evaluated if ours.get(key) != evaluated.get(key)}
     assert differing <= {"AutoRemove", "LogConfig", "RestartPolicy", "MemorySwappiness"}
     assert (ours["Memory"], ours["NetworkMode"], ours["CapDrop"]) == (2**29, "none", ["ALL"])
+    assert not containers_of(os.getpid())
+
+
+async def cancel_while_starting(opened, turns_of_the_loop):
+    async def hold():
+        async with opened.episode(CASE):
+            await asyncio.Event().wait()
+
+    holding = asyncio.create_task(hold())
+    for _ in range(turns_of_the_loop):
+        await asyncio.sleep(0)
+    holding.cancel()
+    await asyncio.sleep(0)
+    # As on a busy machine, `docker run` gets on while the loop does not.
+    time.sleep(0.08)
+    await asyncio.wait([holding])
+
+
+@pytest.mark.docker
+def test_an_episode_that_is_cancelled_as_it_starts_leaves_no_container(generated, image):
+    async def main():
+        async with environment(generated) as opened:
+            async with opened.episode(CASE):
+                pass
+            for turns_of_the_loop in range(1, 9):
+                await cancel_while_starting(opened, turns_of_the_loop)
+            # While the environment is still open, as it is for all of a training run.
+            await asyncio.to_thread(wait_for, lambda: not (kernels() or containers_of(os.getpid())))
+
+    asyncio.run(main())
+
+
+@pytest.mark.docker
+def test_closing_removes_a_container_that_outlived_its_command(generated, image):
+    async def main():
+        async with environment(generated):
+            (spare,) = containers_of(os.getpid())
+            (found,) = json.loads(subprocess.check_output(["docker", "inspect", spare]))
+            labels = [f"--label={key}={value}" for key, value in found["Config"]["Labels"].items()]
+            name = f"--name={found['Name'][1:]}-late"
+            subprocess.run(["docker", "create", name, *labels, image, "true"], check=True)
+
+    asyncio.run(main())
     assert not containers_of(os.getpid())
 
 

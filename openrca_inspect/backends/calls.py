@@ -22,6 +22,8 @@ from openrca_inspect.runtime.protocol import MAX_FIGURES, Call, Reply, ToolName
 from openrca_inspect.sample_store import OpenRCA
 
 _ATTEMPTS = 4
+# The kernel holds several copies of a call, within the sandbox's memory.
+_MAX_CHARACTERS = 1_000_000
 _PLAIN_WORDS = re.compile(r"[A-Za-z0-9 ',/]*")
 _RESTARTED = Reply(
     "[The sandbox ran out of memory (read fewer columns, or read in chunks), so the kernel was "
@@ -47,7 +49,11 @@ async def call_kernel(tool: ToolName, text: str) -> ToolResult:
         ToolError: If the kernel refuses the call.
         SandboxFault: If there is no working kernel, or the machine has run out of memory.
     """
-    reply = await exchange(tool, text)
+    if len(text) > _MAX_CHARACTERS:
+        refusal = f"A call may hold at most {_MAX_CHARACTERS:,} characters."
+        reply = Reply("", refusal=refusal, status="refused")
+    else:
+        reply = await exchange(tool, text)
     sample = _current_sample()
     if tool == "python":
         sample.cell_succeeded = reply.succeeded

@@ -74,6 +74,8 @@ class Backend(ABC):
     """Whether its sandboxes read the host's telemetry and columnar copy."""
     shares_memory: ClassVar[bool] = True
     """Whether its sandboxes draw on one machine's memory, with no scheduler to find them room."""
+    client_user: ClassVar[str | None] = None
+    """Who runs the kernel's client, if it can be someone whom the model's code cannot disturb."""
     restart_seconds: ClassVar[float] = 0
     """How long a sandbox that `is_restarting` is waited for."""
 
@@ -143,6 +145,9 @@ class Backend(ABC):
     def begin_episodes(self, say: Callable[[str], object]) -> None:  # noqa: B027
         """Get ready to `launch`, and remove what a process that was killed has left."""
 
+    def end_episodes(self) -> None:  # noqa: B027
+        """Remove what `launch` has failed to. The sweep for orphans spares a living process's."""
+
     def starts_at_once(self) -> int:
         """More would only make each start slower."""
         return 2 * default_sandboxes()
@@ -162,6 +167,7 @@ class Backend(ABC):
                 return await sandbox.exec(
                     client,
                     input=call.encode(),
+                    user=cls.client_user,
                     # The kernel keeps the time itself. This only catches one that has hung.
                     timeout=math.ceil(call.timeout + OVERTIME_SECONDS),
                     timeout_retry=False,

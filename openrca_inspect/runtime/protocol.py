@@ -67,10 +67,10 @@ class Message:
     @classmethod
     def decode(cls, text: str | bytes | bytearray) -> Self:
         """Raises ValueError if the text is not a whole message of this kind."""
-        given = json.loads(text)
         try:
+            given = json.loads(text)
             return cls(**{key.name: given[key.name] for key in fields(cls) if key.name in given})
-        except TypeError as error:
+        except (TypeError, RecursionError) as error:
             raise ValueError(f"This is no {cls.__name__}: {error}") from None
 
 

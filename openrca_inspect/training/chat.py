@@ -1,6 +1,5 @@
 """Between OpenAI's chat format, which trainers use, and Inspect's messages."""
 
-import json
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -9,6 +8,7 @@ from inspect_ai.model import ChatMessageAssistant, ChatMessageTool, ModelOutput,
 from inspect_ai.tool import ToolCall, ToolDef
 from pydantic import BaseModel
 
+from openrca_inspect.agents.served.odd_values import mend_call
 from openrca_inspect.runtime.errors import OpenRCAError
 
 Json = dict[str, Any]
@@ -31,7 +31,7 @@ def read_reply(message: Mapping[str, Any] | BaseModel, finish_reason: str | None
     with suppress(AttributeError, KeyError, TypeError, ValueError):
         if given["role"] == "assistant":
             written_calls = given.get("tool_calls") or ()
-            calls = [_call(number, call) for number, call in enumerate(written_calls)]
+            calls = [_read_call(number, call) for number, call in enumerate(written_calls)]
             reply = ChatMessageAssistant(content=_text(given), tool_calls=calls)
             return ModelOutput.from_message(reply, _STOP_REASONS.get(finish_reason, "stop"))
     raise OpenRCAError(
@@ -47,17 +47,20 @@ def _text(message: Json) -> str:
     return "\n".join(part["text"] for part in content if part["type"] == "text")
 
 
-def _call(number: int, given: Json) -> ToolCall:
-    """A chat template's parser gives a call no id, and its arguments as a dict."""
-    call = ToolCall(given.get("id") or f"call_{number}", str(given["function"]["name"]), {})
-    arguments = given["function"].get("arguments") or {}
-    try:
-        parsed = json.loads(arguments) if isinstance(arguments, str) else arguments
-        if not isinstance(parsed, dict):
-            raise ValueError("They must be one JSON object")
-        call.arguments = parsed
-    except (ValueError, RecursionError) as error:
-        call.parse_error = f"The call's arguments cannot be read. {error}."
+def _read_call(number: int, given: object) -> ToolCall:
+    """A chat template's parser gives a call no id, and passes on whatever JSON the model wrote."""
+    fields = given if isinstance(given, Mapping) else {}
+    function = fields.get("function")
+    if not isinstance(function, Mapping):
+        function = {}
+    call_id = str(fields.get("id") or f"call_{number}")
+    return tool_call(call_id, function.get("name"), function.get("arguments") or {})
+
+
+def tool_call(call_id: str, name: object, arguments: object) -> ToolCall:
+    """Whatever the model wrote, a call that Inspect either runs or answers with an error."""
+    call = ToolCall(call_id, name if isinstance(name, str) else "without a name", {})
+    mend_call(call, arguments)
     return call
 
 

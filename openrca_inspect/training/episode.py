@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from inspect_ai.model import ChatMessageAssistant, ChatMessageTool, ModelOutput, execute_tools
-from inspect_ai.tool import ToolCall, ToolDef
+from inspect_ai.tool import ToolDef
 from pydantic import BaseModel
 
 from openrca_inspect.agents.forced_answer import request_for_answer
@@ -96,7 +96,7 @@ class Episode:
         Raises:
             SandboxFault: If the sandbox broke. The episode then has no reward.
         """
-        calls = [ToolCall("call_0", str(tool), arguments)]
+        calls = [chat.tool_call("call_0", tool, arguments)]
         (result,) = await self._execute(ChatMessageAssistant(content="", tool_calls=calls))
         return chat.text_of(result)
 

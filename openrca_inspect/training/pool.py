@@ -128,6 +128,7 @@ class Pool:
         with anyio.CancelScope(shield=True):
             if self._keepers:
                 await asyncio.wait(self._keepers.values())
+            await asyncio.to_thread(self._backend.end_episodes)
 
     def _take_spare(self, scope: Scope | None) -> Sandbox | None:
         for spare in self._spares:

@@ -21,6 +21,7 @@ from openrca_inspect.agents.served.accounts import (
     stop_futile_retries,
 )
 from openrca_inspect.agents.served.histories import TruncationWatch, sendable, without_tools
+from openrca_inspect.agents.served.odd_values import is_from_parsing_a_call, remove_odd_values
 from openrca_inspect.agents.served.reasoning import ReasoningReader
 from openrca_inspect.agents.served.refusals import is_overflow, refusal_in
 from openrca_inspect.agents.served.stalls import drop_apology, malformed_call, stall_in
@@ -111,6 +112,7 @@ class ServedModel:
             return output
         self._has_replied = True
         note_reply(self._model)
+        remove_odd_values(output)
         drop_apology(output)
         self._set_reasoning_apart(output)
         output.completion = without_commentary(output)
@@ -165,6 +167,8 @@ class ServedModel:
             if isinstance(error, TypeError) and "'NoneType' object is not iterable" in str(error):
                 # Some proxies send no "choices" key, which Inspect takes for granted.
                 return ModelOutput()
+            if is_from_parsing_a_call(error):
+                return malformed_call(self._model.name)
             refusal = refusal_in(error)
             if refusal is None:
                 raise

@@ -1,5 +1,6 @@
 """A sample in a Docker Compose project."""
 
+import asyncio
 import logging
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterable
@@ -22,6 +23,7 @@ from openrca_inspect.backends.docker.engine import (
     has_image,
     inspect_engine,
     remove_container,
+    remove_containers_named,
 )
 from openrca_inspect.backends.docker.orphans import claim_new_containers, remove_orphans
 from openrca_inspect.backends.docker.run_command import run_command
@@ -46,6 +48,8 @@ logger = logging.getLogger(__name__)
 
 
 class Docker(ContainerBackend):
+    client_user = "65533:65533"
+
     @staticmethod
     def pulls_for_itself() -> bool:
         # Under Docker Desktop and rootless Docker, a container's loopback is not the host's.
@@ -141,14 +145,26 @@ class Docker(ContainerBackend):
 
     @asynccontextmanager
     async def launch(self, source: Source, files: Files) -> AsyncIterator[Launched]:
-        engine, name = self._engine or inspect_engine(), f"openrca-episode-{uuid.uuid4().hex[:12]}"
+        engine = self._engine or inspect_engine()
+        name = f"{self._episode_prefix}{uuid.uuid4().hex[:8]}"
         service = agent_service(self.settings, self.image, engine, source, files.scope)
         service["volumes"] += frame_mounts(self._frames(source, files.scope), files.scope)
-        channel = await Channel.open(run_command(service, name))
+        # Cancelling this would kill `docker run`, which leaves a container that never starts.
+        opening = asyncio.create_task(Channel.open(run_command(service, name)))
         try:
+            channel = await asyncio.shield(opening)
             yield Launched(channel.send, self.kernel(files.sizes, copy_sizes(files.copies)).sizes)
         finally:
+            channel = await opening
             await channel.close(force=partial(remove_container, name))
+
+    def end_episodes(self) -> None:
+        # An engine that is slow enough finishes a container after its `docker run` was given up.
+        remove_containers_named(self._episode_prefix)
+
+    @cached_property
+    def _episode_prefix(self) -> str:
+        return f"openrca-episode-{uuid.uuid4().hex[:8]}-"
 
     def how_to_make_readable(self, source: Source) -> str:
         return (

@@ -144,6 +144,12 @@ def remove_container(name: str) -> None:
         client.api.remove_container(name, force=True)
 
 
+def remove_containers_named(prefix: str) -> None:
+    with suppress(OpenRCAError), connect() as client:
+        for container in client.api.containers(all=True, filters={"name": prefix}):
+            remove_container(container["Id"])
+
+
 def build_image(image: Image, name: str, shows_progress: bool = True) -> None:
     """Build with the `docker` command, which shows its progress and knows the user's builders."""
     inspect_engine()

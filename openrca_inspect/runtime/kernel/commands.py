@@ -13,7 +13,7 @@ from openrca_inspect.runtime.kernel.drafts import Draft
 from openrca_inspect.runtime.kernel.memory import KILLS
 from openrca_inspect.runtime.kernel.output import collect
 from openrca_inspect.runtime.kernel.outside_kills import OUTSIDE_KILLS
-from openrca_inspect.runtime.kernel.processes import signal_group, yield_memory_first
+from openrca_inspect.runtime.kernel.processes import is_crowded, signal_group, start_child
 from openrca_inspect.runtime.protocol import LIBRARIES
 from openrca_inspect.runtime.sizes import format_size
 
@@ -29,14 +29,13 @@ def run_bash(command: str, timeout: float, draft: Draft) -> None:
         draft.refusal = f"A command must be at most {MAX_COMMAND_BYTES:,} bytes, with no NUL."
         return
     kills_before = KILLS.count()
-    process = subprocess.Popen(
-        [b"bash", b"-c", script],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        start_new_session=True,
-        preexec_fn=yield_memory_first,  # noqa: PLW1509 - the server has no threads
-    )
+    try:
+        process = start_child([b"bash", b"-c", script], subprocess.PIPE)
+    except BlockingIOError:
+        if not is_crowded():
+            raise
+        draft.refusal = "The command did not run, as no more processes could be started."
+        return
     assert process.stdout is not None
     with process:
         pipe = process.stdout.fileno()

@@ -26,6 +26,14 @@ class Report(Message):
     """What an engine call returned."""
     served_reads: int = 0
 
+    def __post_init__(self) -> None:
+        # A cell runs in the worker, so it can write anything in a report's place.
+        texts = [self.folder_lost, self.exception, self.answer, *self.names, *self.images]
+        has_lists = isinstance(self.names, list) and isinstance(self.images, list)
+        has_texts = all(isinstance(text, str) for text in texts)
+        if not (has_lists and has_texts and isinstance(self.served_reads, int)):
+            raise TypeError("a field has the wrong type")
+
 
 @dataclass
 class Draft:
@@ -53,8 +61,10 @@ class Draft:
 
     def finish(self) -> Reply:
         lines = [self.output.text().rstrip("\n"), *(f"[{note}]" for note in self.notes)]
+        # A note can name a variable or a folder, and no tokenizer or log takes a lone surrogate.
+        text = "\n".join(filter(None, lines)).encode(errors="backslashreplace").decode()
         return Reply(
-            text="\n".join(filter(None, lines)),
+            text=text,
             images=self.images,
             events=sorted(self.events),
             refusal=self.refusal,

@@ -66,6 +66,8 @@ def collect(
     The pipe's end is no signal, because a child left running keeps it open. `done` is asked at
     intervals, and as soon as one of the `wakers` can be read.
     """
+    # The model's code can open the pipe too, and take what `select` has just seen there.
+    os.set_blocking(pipe, False)
     deadline = time.monotonic() + seconds
     while not (finished := done()) and time.monotonic() < deadline:
         KILLS.watch()
@@ -78,8 +80,9 @@ def collect(
 
 def _read_some(pipe: int, output: Output) -> bool:
     """Take what the pipe holds. One read empties it, however busy its writers are."""
-    if not select.select([pipe], [], [], 0)[0]:
+    try:
+        chunk = os.read(pipe, _PIPE_BYTES * 16)
+    except BlockingIOError:
         return False
-    chunk = os.read(pipe, _PIPE_BYTES * 16)
     output.add(chunk)
     return bool(chunk)

@@ -7,7 +7,8 @@ from openrca_inspect.runtime.kernel.gauge import GAUGE
 from openrca_inspect.runtime.kernel.memory import MachineOutOfMemory
 
 _SENDS_A_SIGNAL = re.compile(
-    r"""kill(?:all5?|pg)?(?:[ (]|['"],)|_signal\(|terminate\(|[ru]limit|timeout -|exit.1[34][37]"""
+    r"""kill(?:all5?|pg)?(?:[\s();&`]|['"],|$)|_signal\(|terminate\("""
+    r"|[ru]limit|timeout -|fuser -|exit.1[34][37]"
 )
 
 

@@ -1,8 +1,10 @@
-"""Ending processes, and keeping a container below its process limit."""
+"""Starting and ending processes, and keeping a container below its process limit."""
 
 import os
 import signal
+import subprocess
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +13,9 @@ from typing import NamedTuple
 MAX_TASKS = 384
 # Inspect gives 1000 to what it runs, such as a coding agent, which is no background process.
 _FIRST_TO_GO = b"999"
+# When memory runs out, the largest of the model's processes goes, and not the server. A fork of
+# the private server may not write this file, so a shell does.
+_YIELD_MEMORY_FIRST = b'{ echo %b >/proc/self/oom_score_adj; } 2>&-; exec "$@"' % _FIRST_TO_GO
 _DYING_SECONDS = 5
 
 
@@ -31,10 +36,26 @@ def owns_container() -> bool:
     return os.getpid() == 1
 
 
-def yield_memory_first() -> None:
-    """When memory runs out, let the largest of the model's processes go, and not the server."""
-    with suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_bytes(_FIRST_TO_GO)
+def start_child(
+    command: Sequence[str | bytes],
+    output: int,
+    folder: str | None = None,
+    descriptors: Sequence[int] = (),
+) -> subprocess.Popen[bytes]:
+    """A process for the model's code. It leads a group, and prints both streams to `output`.
+
+    Raises:
+        BlockingIOError: If the sandbox is at its limit of processes.
+    """
+    return subprocess.Popen(
+        ["/bin/sh", "-c", _YIELD_MEMORY_FIRST, "sh", *command],
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=subprocess.STDOUT,
+        pass_fds=descriptors,
+        cwd=folder,
+        start_new_session=True,
+    )
 
 
 def reap_orphans(worker: int) -> None:
@@ -49,6 +70,16 @@ def is_crowded() -> bool:
     return sum(process.threads for process in _processes()) > MAX_TASKS
 
 
+def is_descendant(pid: int) -> bool:
+    """Whether a container's process came of its first one. What Docker starts in it does not."""
+    parents = {process.id: process.parent for process in _processes()}
+    while pid in parents:
+        pid = parents.pop(pid)
+        if pid == 1:
+            return True
+    return False
+
+
 def end_background(worker: int, from_any_tool: bool = False) -> bool:
     """End what calls to the kernel have left running, and say whether there was any.
 
@@ -60,7 +91,7 @@ def end_background(worker: int, from_any_tool: bool = False) -> bool:
     def background() -> list[int]:
         # A process with no parent is the server, or one that Docker has started.
         living = (p.id for p in _processes() if p.parent and p.id != worker and not p.is_dead)
-        return [pid for pid in living if from_any_tool or _yields_memory(pid)]
+        return [pid for pid in living if _yields_memory(pid) or (from_any_tool and _is_ours(pid))]
 
     # Everything is paused first, so that nothing goes on forking. A fork that was under way can
     # still finish after a listing, and slowly so when memory is short, hence the loop.
@@ -79,8 +110,16 @@ def end_background(worker: int, from_any_tool: bool = False) -> bool:
 
 
 def _signal(pid: int, number: signal.Signals) -> None:
-    with suppress(ProcessLookupError):
+    with suppress(ProcessLookupError, PermissionError):
         os.kill(pid, number)
+
+
+def _is_ours(pid: int) -> bool:
+    """Docker runs the kernel's client as another user."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.kill(pid, 0)
+        return True
+    return False
 
 
 def _yields_memory(pid: int) -> bool:

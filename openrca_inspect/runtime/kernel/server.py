@@ -17,8 +17,14 @@ from openrca_inspect.runtime.kernel.gauge import GAUGE
 from openrca_inspect.runtime.kernel.hints import Hints
 from openrca_inspect.runtime.kernel.memory import MachineOutOfMemory
 from openrca_inspect.runtime.kernel.outside_kills import OUTSIDE_KILLS
+from openrca_inspect.runtime.kernel.privacy import become_private, comes_from_the_model
 from openrca_inspect.runtime.kernel.processes import owns_container
-from openrca_inspect.runtime.kernel.session import NoMemoryToStart, Session, WorkerFailedToStart
+from openrca_inspect.runtime.kernel.session import (
+    BrokenByTheModel,
+    NoMemoryToStart,
+    Session,
+    WorkerFailedToStart,
+)
 from openrca_inspect.runtime.kernel.upkeep import ContainerUpkeep, enter_work_dir, note_full_scratch
 from openrca_inspect.runtime.protocol import STREAMS, Call, Reply
 
@@ -101,6 +107,11 @@ class Kernel:
                     note = "The cell did not run, as Python has no memory left to start in."
                     draft.tell(f"{note} Delete your files with bash.", "out_of_memory")
                     draft.status = "out_of_memory"
+                except BrokenByTheModel as error:
+                    draft.output.add(str(error).encode())
+                    note = "The cell did not run, as Python no longer starts."
+                    draft.tell(f"{note} Delete the files that you made for it with bash.", "crash")
+                    draft.status = "crash"
         for hint in self._hints.find(call.text, draft.output.text()):
             draft.tell(f"Hint: {hint}")
 
@@ -113,13 +124,16 @@ class Kernel:
             self._draft.machine_killed = True
         except WorkerFailedToStart as error:
             self._draft.fault = f"Python did not start in the sandbox. {error}"
-        except OSError as error:
-            self._draft.fault = f"The kernel failed: {error}"
+        except Exception as error:
+            # With no reply, the host would wait for minutes before it gave up.
+            self._draft.fault = f"The kernel failed: {error!r}"
 
 
 def _serve_one(listener: socket.socket, kernel: Kernel) -> None:
     # A client that has gone away or talks nonsense must not stop the kernel.
     with suppress(OSError, ValueError, TypeError), listener.accept()[0] as connection:
+        if comes_from_the_model(connection):
+            return
         connection.settimeout(_TRANSFER_SECONDS)
         with connection.makefile("rb") as stream:
             call = Call.decode(stream.read())
@@ -177,6 +191,7 @@ def main() -> None:
     address, work_dir, *host_pid = sys.argv[1:]
     # With no handler, a container's first process ignores the signal, whoever sends it.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    become_private()
     # The prompt says so, whatever a base image sets.
     os.environ["TZ"] = "UTC"
     if address == STREAMS:

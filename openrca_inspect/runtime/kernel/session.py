@@ -3,8 +3,10 @@
 import os
 import select
 import signal
+import socket
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,16 +15,13 @@ from openrca_inspect.runtime.kernel.gauge import GAUGE
 from openrca_inspect.runtime.kernel.memory import KILLS
 from openrca_inspect.runtime.kernel.output import Output, collect
 from openrca_inspect.runtime.kernel.outside_kills import OUTSIDE_KILLS
-from openrca_inspect.runtime.kernel.processes import (
-    end_background,
-    signal_group,
-    yield_memory_first,
-)
+from openrca_inspect.runtime.kernel.processes import end_background, signal_group, start_child
 from openrca_inspect.runtime.protocol import INTERRUPT_SECONDS, START_SECONDS, Call, Event
 
 # -P, so that a file of the model's named pandas.py cannot break a restart.
 _WORKER = (sys.executable, "-PBu", "-Xutf8", "-m", "openrca_inspect.runtime.kernel.worker")
 _MAX_REPORT_BYTES = 2**21
+_TRANSFER_SECONDS = 15
 
 
 class WorkerFailedToStart(Exception):
@@ -33,6 +32,10 @@ class NoMemoryToStart(WorkerFailedToStart):
     """The sandbox's own limit killed Python as it started."""
 
 
+class BrokenByTheModel(WorkerFailedToStart):
+    """Python started earlier, and now ends with an error. Only the model has changed any file."""
+
+
 class Session:
     """A persistent Python process, which is replaced when it is lost."""
 
@@ -41,6 +44,7 @@ class Session:
 
     def __init__(self, work_dir: Path) -> None:
         self._work_dir = work_dir
+        self._has_ever_started = False
         self._start()
 
     @property
@@ -53,6 +57,9 @@ class Session:
         except WorkerFailedToStart:
             if end_background(self.pid):
                 draft.tell("The background processes were ended, as Python could not start.")
+                # They may have harmed the new one too.
+                self.stop()
+                self._start()
             self._wait_for_start()
 
     def run(self, call: Call, draft: Draft) -> None:
@@ -63,11 +70,17 @@ class Session:
             self.restart(draft, *self._cause_of_death("before this cell"))
             self.wait_until_ready(draft)
         signal_group(self.pid, signal.SIGCONT)
-        with suppress(BrokenPipeError):
-            self._cells.write(call.encode().encode() + b"\n")
-            self._cells.flush()
+        try:
+            with suppress(ConnectionError):
+                self._cells.sendall(call.encode().encode() + b"\n")
+        except TimeoutError:
+            draft.status = "crash"
+            self.restart(draft, "Python did not take the cell", "crash")
+            return
 
-        in_time = collect(self._output, draft.output, timeout, self._has_news, self._reports)
+        in_time = collect(
+            self._output, draft.output, timeout, self._has_news, self._reports.fileno()
+        )
         if not in_time:
             draft.events.add("timeout")
             draft.status = "timeout"
@@ -111,41 +124,48 @@ class Session:
     def stop(self) -> None:
         signal_group(self.pid, signal.SIGKILL)
         self._process.wait()
-        with suppress(BrokenPipeError):
-            self._cells.close()
-        os.close(self._reports)
+        self._cells.close()
+        self._reports.close()
         os.close(self._output)
 
     def _start(self) -> None:
-        (cells, cells_in), (self._reports, reports_in) = os.pipe(), os.pipe()
+        # Unlike a pipe, a socket cannot be opened through /proc by another process.
+        self._cells, workers_cells = socket.socketpair()
+        self._reports, workers_reports = socket.socketpair()
+        self._cells.settimeout(_TRANSFER_SECONDS)
         self._output, output_in = os.pipe()
-        self._last, self._kills_before = None, KILLS.count()
-        self._process = subprocess.Popen(
-            [*_WORKER, str(cells), str(reports_in), str(self._work_dir)],
-            stdin=subprocess.DEVNULL,
-            stdout=output_in,
-            stderr=output_in,
-            pass_fds=(cells, reports_in),
-            cwd="/",
-            start_new_session=True,
-            preexec_fn=yield_memory_first,  # noqa: PLW1509 - the server has no threads
-        )
-        for fd in (cells, reports_in, output_in):
+        self._last = None
+        self._kills_before = KILLS.count()
+        descriptors = (workers_cells.detach(), workers_reports.detach())
+        command = [*_WORKER, *map(str, descriptors), str(self._work_dir)]
+        try:
+            self._process = start_child(command, output_in, "/", descriptors)
+        except BlockingIOError:
+            end_background(worker=0, from_any_tool=True)
+            self._process = start_child(command, output_in, "/", descriptors)
+        for fd in (*descriptors, output_in):
             os.close(fd)
-        self._cells = os.fdopen(cells_in, "wb")
         GAUGE.worker_pid = self.pid
 
     def _wait_for_start(self) -> None:
         if self._last:
             return
+        signal_group(self.pid, signal.SIGCONT)
         output = Output()
         collect(self._output, output, START_SECONDS, self._has_news)
         if self._take_report():
+            self._has_ever_started = True
             return
+        # Its channels close a moment before its exit code is known.
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(INTERRUPT_SECONDS)
         self.stop()
         try:
             if self._ran_out_of_memory():
                 raise NoMemoryToStart("It ran out of memory. Raise -T memory.")
+            was_killed = self._process.returncode in {-signal.SIGKILL, -signal.SIGTERM}
+            if self._has_ever_started and not was_killed:
+                raise BrokenByTheModel(output.text())
             raise WorkerFailedToStart(output.text() or "It printed nothing. Is `memory` too low?")
         finally:
             self._start()
@@ -159,8 +179,10 @@ class Session:
     def _take_report(self) -> Report | None:
         """A report is one line, which takes several reads if it holds images."""
         line = bytearray()
-        while self._has_report(INTERRUPT_SECONDS if line else 0):
-            line += (chunk := os.read(self._reports, 2**16))
+        deadline = time.monotonic() + _TRANSFER_SECONDS
+        while self._has_report(INTERRUPT_SECONDS if line else 0) and time.monotonic() < deadline:
+            chunk = self._reports.recv(2**16)
+            line += chunk
             if not chunk or chunk.endswith(b"\n") or len(line) > _MAX_REPORT_BYTES:
                 break
         try:

@@ -16,11 +16,13 @@ _LOW_SPACE_BYTES = 2**20
 
 def enter_work_dir(folder: Path) -> bool:
     """Make it if need be, and say whether it was there and usable."""
-    was_usable = folder.is_dir() and os.access(folder, os.R_OK | os.W_OK | os.X_OK)
+    # Path.is_dir raises for a link into a folder that may not be read.
+    is_folder = os.path.isdir(folder)  # noqa: PTH112
+    was_usable = is_folder and os.access(folder, os.R_OK | os.W_OK | os.X_OK)
     # This fails while the scratch space is full, which has a note of its own.
     with suppress(OSError):
         if not was_usable:
-            if not folder.is_dir():
+            if folder.is_symlink() or not is_folder:
                 folder.unlink(missing_ok=True)
             folder.mkdir(parents=True, exist_ok=True)
             folder.chmod(stat.S_IRWXU)
