@@ -169,6 +169,7 @@ def main() -> None:
         data_dir = f"{folder}/data"
         synthesize(data_dir, systems="Bank", cases=8, days=2, size="tiny", realism="clean")
         arguments = {"data_dir": data_dir, "systems": "Bank", "telemetry": "day", "cpus": 1}
+        arguments["split"] = "all"
         if options.only in {None, "latency"}:
             asyncio.run(latency(arguments))
         if options.only in {None, "memory"}:

@@ -13,12 +13,13 @@ from pathlib import Path
 
 import pytest
 import verifiers.v1 as vf
+from verifiers.v1.clients.eval import EvalClient
 from verifiers.v1.serve import EnvClient, EnvServer
 
 from openrca_inspect.training.verifiers import load_environment
 from testbed.forking import heed_ctrl_c
 from testbed.model_server import OVERFLOW, question_of, results_of
-from testbed.support import BIN, answer_key, cases_of, command, containers_of, py, wait_for
+from testbed.support import BIN, answer_key, cases_of, command, containers_of, py, sh, wait_for
 
 pytestmark = pytest.mark.docker
 
@@ -41,7 +42,7 @@ def test_vf_eval_scores_what_the_model_earns_and_no_fault_of_ours(generated, mod
         if not results:
             return py("x = sorted(os.listdir(DATA_DIR)); x")
         if question == too_long:
-            return OVERFLOW
+            return key[question] if request.get("tool_choice") == "none" else OVERFLOW
         if question == broken and len(results) == 1:
             return "bash", {"command": "hostname"}
         if question == broken:
@@ -57,7 +58,7 @@ def test_vf_eval_scores_what_the_model_earns_and_no_fault_of_ours(generated, mod
     episodes = map(json.loads, saved.read_text(encoding="utf-8").splitlines())
     traces = {episode["task"]["data"]["prompt"]: episode["traces"][0] for episode in episodes}
     levels = {c.question.instruction: c.question.difficulty_level for c in cases_of(generated)}
-    for question, score in ((right, 1), (endless, 0), (too_long, 0)):
+    for question, score in ((right, 1), (endless, 0), (too_long, 1)):
         assert traces[question]["rewards"]["openrca_score"]["score"] == score
         expected = {"openrca_score": score, "difficulty_metric": levels[question]}
         assert traces[question]["metrics"] == expected
@@ -75,6 +76,32 @@ def test_ctrl_c_in_vf_eval_leaves_no_container(generated, model_server):
         wait_for(lambda: len(model_server.requests) == 8)
         os.killpg(running.pid, signal.SIGINT)
     assert (running.returncode, containers_of(running.pid)) == (130, [])
+
+
+def test_a_training_client_gets_no_test_case_unless_a_split_is_named(
+    generated, model_server, monkeypatch
+):
+    key = answer_key(generated, "Bank")
+    days = sh("ls $DATA_DIR/Bank/telemetry")
+    model_server.script = lambda request: key[question_of(request)] if results_of(request) else days
+    # The real one needs a tokenizer and vLLM's own endpoint. The harness sees only its config.
+    monkeypatch.setattr("verifiers.v1.clients.train.TrainClient", EvalClient)
+    client = vf.TrainClientConfig(base_url=model_server.url, api_key_var="OPENAI_API_KEY")
+    context = vf.ModelContext(client=client, model="scripted", sampling=vf.SamplingConfig())
+
+    async def traces(**arguments):
+        environment = load_environment(generated, "Bank", cpus=1, warm=0, **arguments)
+        first, *_, last = environment.taskset
+        async with environment.serving():
+            episodes = [await environment.run_episode(task, context) for task in (first, last)]
+        return [episode.traces[0] for episode in episodes]
+
+    trained, refused = asyncio.run(traces(reward="strict"))
+    assert (trained.reward, refused.ok, refused.rewards) == (1, False, {})
+    assert "bank-003 is a test case" in refused.errors[0].message
+    assert [results_of(request) for request in model_server.requests] == [[], ["2021_03_04"]]
+    assert [trace.reward for trace in asyncio.run(traces(split="all"))] == [1, 1]
+    assert not containers_of(os.getpid())
 
 
 def test_load_environment_gives_one_that_runs_and_is_served(generated, model_server):

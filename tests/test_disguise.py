@@ -335,7 +335,8 @@ def test_an_episode_is_disguised_and_sees_no_twin_of_a_deleted_file(data):
     twin = Disguise.draw(BANK.description, 5).case(case)
 
     async def play():
-        opened = Environment(data_dir=data, systems="Bank", sandbox="local", warm=0, disguise=5)
+        arguments = {"systems": "Bank", "split": "all", "sandbox": "local", "disguise": 5}
+        opened = Environment(data_dir=data, warm=0, **arguments)
         async with opened, opened.episode(case.id) as episode:
             listing = await episode.call("bash", command="readlink $DATA_DIR/*/*/*/*/*")
             return listing, episode.grade(right_answer(twin.question.scoring_points)).score

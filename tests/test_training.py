@@ -3,24 +3,27 @@
 import asyncio
 import inspect
 import json
+import multiprocessing
 import os
 import re
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 from inspect_ai import task_with
 from inspect_ai.dataset import Sample
 from inspect_ai.model import get_model
-from openai import AsyncOpenAI
+from openai import AsyncOpenAI, BadRequestError
 
 from openrca_inspect import OpenRCAError, bank, guess
 from openrca_inspect.training import Environment, MissingTelemetry, SandboxFault, openrca_reward
 from openrca_inspect.training.trl import EnvironmentFactory, openrca_score
-from testbed.model_server import Said
+from testbed.model_server import OVERFLOW, Said
 from testbed.support import (
     answer_key,
     containers_of,
@@ -39,7 +42,8 @@ CASE = "bank-000"
 
 
 def environment(data_dir, **arguments):
-    return Environment(**{"data_dir": data_dir, "systems": "Bank", "warm": 0} | SMALL | arguments)
+    usual = {"data_dir": data_dir, "systems": "Bank", "split": "all", "warm": 0}
+    return Environment(**usual | SMALL | arguments)
 
 
 def play(opened, body, case_id=CASE):
@@ -108,6 +112,43 @@ def test_an_episode_is_told_and_graded_as_an_evaluated_sample(sandbox, generated
     assert not kernels()
 
 
+@pytest.mark.parametrize(("window", "score"), [(40_000, 1), (25_000, 1), (100, 0)])
+@pytest.mark.usefixtures("instant_kernel")
+def test_a_full_context_ends_an_episode_as_it_ends_a_sample(window, score, generated, model_server):
+    answer = next(iter(answer_key(generated, "Bank").values()))
+
+    def script(request):
+        if len(json.dumps(request["messages"])) > window:
+            return OVERFLOW
+        is_asked = "Give your final answer now" in request["messages"][-1]["content"]
+        return answer if is_asked else py("print('x' * 9000)")
+
+    model_server.script = script
+    model = get_model("openai-api/openai/scripted", strict_tools=False, memoize=False)
+    (sample,) = run(bank(data_dir=str(generated), num_examples=1, sandbox="local"), model).samples
+    evaluated = [as_heard(request["messages"])[1:] for request in model_server.requests]
+    model_server.requests.clear()
+
+    async def converse(episode):
+        async with AsyncOpenAI() as client:
+            while not episode.done:
+                try:
+                    reply = await client.chat.completions.create(
+                        model="m", messages=episode.messages
+                    )
+                except BadRequestError:
+                    episode.make_room()
+                    continue
+                message = reply.choices[0].message
+                episode.messages += [message.to_dict(), *await episode.step(message)]
+        return episode.reward(episode.answer)
+
+    assert play(environment(generated, sandbox="local"), converse) == score
+    assert score_of(sample).value["score"] == score
+    assert [as_heard(request["messages"])[1:] for request in model_server.requests] == evaluated
+    assert not model_server.invalid
+
+
 @pytest.mark.parametrize("sandbox", SANDBOXES)
 def test_episodes_of_one_case_share_nothing(sandbox, generated):
     folder = "/tmp" if sandbox == "docker" else "."
@@ -157,7 +198,7 @@ def test_mistakes_of_the_trainer_are_named(data, monkeypatch):
         Environment(data_dir=data, splt="train")
     with pytest.raises(OpenRCAError, match="warm"):
         Environment(data_dir=data, warm=-1)
-    assert Environment(data_dir=data, cloudbed=2, num_examples=1).case_ids == ["market-2-000"]
+    assert Environment(data_dir=data, cloudbed=2, num_examples=1).case_ids == ["market-2-002"]
     days = sorted((data / "Bank" / "telemetry").iterdir())
     days[0].rename(data / "gone")
     opened = environment(data, sandbox="local", telemetry="day")
@@ -240,6 +281,39 @@ def test_trl_gets_the_tools_the_reward_and_our_faults(generated):
             openrca_score([completion], [rollout])
         rollout.reset(case_id=CASE)
     assert not kernels()
+
+
+def roll_out_in_a_child(factory, columns, answer):
+    """As AsyncGRPOTrainer does. tests/live_trl.py runs the real one."""
+    completions = [[{"role": "assistant", "content": answer}]] * 2
+    rollout = factory()
+    rollout.reset(case_id=CASE)
+    assert asyncio.run(rollout.python(code="6 * 7")) == "42"
+    assert openrca_score(completions=completions, prompts=[], **columns) == [1, None]
+    with pytest.raises(OpenRCAError, match="Train on the factory's dataset"):
+        openrca_score(completions=completions, prompts=[])
+    with pytest.raises(SandboxFault):
+        asyncio.run(rollout.bash(command="kill -9 $PPID"))
+    rollout.reset(case_id=CASE)
+    with pytest.raises(SandboxFault, match="has no reward"):
+        openrca_score(completions=completions, **columns)
+    Path("folder").write_text(asyncio.run(rollout.bash(command="pwd")), encoding="utf-8")
+
+
+@pytest.mark.slow
+def test_a_pickled_factory_works_in_another_process_and_closes_with_it(generated, monkeypatch):
+    answer = next(iter(answer_key(generated, "Bank").values()))
+    datasets = SimpleNamespace(Dataset=SimpleNamespace(from_list=list))
+    monkeypatch.setitem(sys.modules, "datasets", datasets)
+    with EnvironmentFactory(data_dir=generated, systems="Bank", sandbox="local") as factory:
+        columns = {name: [value, None] for name, value in factory.dataset()[0].items()}
+        child = multiprocessing.get_context("spawn").Process(
+            target=roll_out_in_a_child, args=(factory, columns, answer), daemon=True
+        )
+        child.start()
+        child.join()
+    assert child.exitcode == 0
+    assert not Path(Path("folder").read_text(encoding="utf-8")).exists()
 
 
 @pytest.mark.slow

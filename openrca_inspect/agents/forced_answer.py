@@ -1,6 +1,5 @@
 """The request for the answer, when the turns, a limit or the context allow no more work."""
 
-import math
 from collections.abc import Sequence
 
 from inspect_ai.log import transcript
@@ -11,11 +10,15 @@ from openrca_inspect.agents.allowance import Allowance
 from openrca_inspect.agents.prompting import read_prompt
 from openrca_inspect.agents.served.histories import estimated_tokens
 from openrca_inspect.agents.served.model import ServedModel
-from openrca_inspect.agents.shortening import Histories, ask_until_it_fits, cut_to
+from openrca_inspect.agents.shortening import (
+    SHARES_TRIED,
+    Histories,
+    ask_until_it_fits,
+    cut_to,
+    cut_to_each,
+)
 from openrca_inspect.sample_store import FORCED_BECAUSE, ForcedBy, OpenRCA
 
-# Of a history that was too long. The first also leaves room for the answer itself.
-_SHARES_TRIED = (0.75, 0.5, 0.25, 0.0)
 _PROMPTS = {"turns": "out_of_turns", "empty_replies": "empty_replies"}
 
 
@@ -41,7 +44,7 @@ async def ask_for_answer(
 ) -> ModelOutput:
     """The reply to `messages`, which end with the request. What is sent is cut to fit."""
     size = allowance.affordable_size(estimated_tokens(messages))
-    shares = _SHARES_TRIED if is_too_long else (1.0, *_SHARES_TRIED)
+    shares = SHARES_TRIED if is_too_long else (1.0, *SHARES_TRIED)
     sizes = [int(share * size) for share in shares]
 
     def cut_for_retry(history: Sequence[ChatMessage]) -> list[ChatMessage]:
@@ -52,17 +55,13 @@ async def ask_for_answer(
     async def ask(history: list[ChatMessage]) -> ModelOutput:
         return await model.reply_in_words(history, tools, cut_for_retry)
 
-    return await ask_until_it_fits(ask, _cut_to_each(messages, sizes))
+    return await ask_until_it_fits(ask, _noting_cuts(messages, sizes))
 
 
-async def _cut_to_each(messages: Sequence[ChatMessage], sizes: list[int]) -> Histories:
-    last_size = math.inf
-    for size in sizes:
-        history = cut_to(messages, size)
-        if estimated_tokens(history) < last_size:
-            last_size = estimated_tokens(history)
-            _note_any_cut(messages, history)
-            yield history
+async def _noting_cuts(messages: Sequence[ChatMessage], sizes: list[int]) -> Histories:
+    for history in cut_to_each(messages, sizes):
+        _note_any_cut(messages, history)
+        yield history
 
 
 def _note_any_cut(whole: Sequence[ChatMessage], sent: Sequence[ChatMessage]) -> None:

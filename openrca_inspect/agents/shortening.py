@@ -5,7 +5,8 @@ ends the sample with an error when it cannot make enough room. This estimates si
 history that never fits stays a score.
 """
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+import math
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
 from contextlib import aclosing
 
 from inspect_ai.model import ChatMessage, ModelOutput
@@ -17,6 +18,8 @@ from openrca_inspect.agents.served.model import overflowed
 BRIEF_CHARACTERS = 1_000
 # Room for the note, so that no text grows by being shortened, and none is shortened twice.
 _NOTE_CHARACTERS = 70
+# Of a history that was too long. The first also leaves room for the answer itself.
+SHARES_TRIED = (0.75, 0.5, 0.25, 0.0)
 
 Histories = AsyncGenerator[list[ChatMessage], None]
 """What to send, each shorter than the one before. The next is made only if it is needed."""
@@ -88,6 +91,16 @@ def cut_to(record: Sequence[ChatMessage], tokens: int) -> list[ChatMessage]:
             break
         cuts.left_out = range(starts[0], first_kept)
     return cuts.apply(record)
+
+
+def cut_to_each(record: Sequence[ChatMessage], sizes: list[int]) -> Iterator[list[ChatMessage]]:
+    """Leaves out any history that is no shorter than the one before."""
+    last_size = math.inf
+    for size in sizes:
+        history = cut_to(record, size)
+        if estimated_tokens(history) < last_size:
+            last_size = estimated_tokens(history)
+            yield history
 
 
 async def ask_until_it_fits(

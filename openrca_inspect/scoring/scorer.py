@@ -1,5 +1,7 @@
 """The Inspect scorer. It needs no sandbox, so `inspect score` can run it on a log."""
 
+from typing import cast
+
 from inspect_ai.event import SampleLimitEvent
 from inspect_ai.log import transcript
 from inspect_ai.model import ContentText, ModelOutput
@@ -23,6 +25,7 @@ from openrca_inspect.sample_store import FORCED_BECAUSE, OpenRCA
 from openrca_inspect.scoring.explain import explain, label_columns, summarise
 from openrca_inspect.scoring.grading import BENCHMARK_TIMEZONE, outcome
 from openrca_inspect.scoring.reasoning import split_reasoning
+from openrca_inspect.scoring.rewards import parse_reward, reward_for
 from openrca_inspect.scoring.verdict import Verdict, judge
 
 _STOP_CAUSES = {"model_length": "context_overflow", "content_filter": "refusal"}
@@ -91,14 +94,16 @@ def openrca_score() -> Scorer:
 
 
 @scorer(metrics=[mean()])
-def openrca_reward() -> Scorer:
-    """The official `score` alone, for a trainer that takes any other kind of value for 0."""
+def openrca_reward(reward: str = "official") -> Scorer:
+    """The `official` or `strict` score alone, for a trainer that takes any other value for 0."""
+    reward = parse_reward(reward)
     every_score = openrca_score()
 
     async def score(state: TaskState, target: Target) -> Score:
         scored = await every_score(state, target)
         assert scored
-        return scored.model_copy(update={"value": scored.as_dict()["score"]})
+        official_score = cast(float, scored.as_dict()["score"])
+        return scored.model_copy(update={"value": reward_for(official_score, reward)})
 
     return score
 

@@ -32,7 +32,7 @@ def read_reply(message: Mapping[str, Any] | BaseModel, finish_reason: str | None
         if given["role"] == "assistant":
             written_calls = given.get("tool_calls") or ()
             calls = [_read_call(number, call) for number, call in enumerate(written_calls)]
-            reply = ChatMessageAssistant(content=_text(given), tool_calls=calls)
+            reply = ChatMessageAssistant(content=text_in(given), tool_calls=calls)
             return ModelOutput.from_message(reply, _STOP_REASONS.get(finish_reason, "stop"))
     raise OpenRCAError(
         'step takes the model\'s message, as {"role": "assistant", "content": ..., '
@@ -40,7 +40,7 @@ def read_reply(message: Mapping[str, Any] | BaseModel, finish_reason: str | None
     )
 
 
-def _text(message: Json) -> str:
+def text_in(message: Json) -> str:
     content = message.get("content") or message.get("refusal") or ""
     if isinstance(content, str):
         return content

@@ -13,12 +13,16 @@ from openrca_inspect.agents.prompting import read_prompt
 from openrca_inspect.backends.calls import Link
 from openrca_inspect.cases.cases import Case
 from openrca_inspect.evaluation.builder import case_sample, find_gaps, new_csv_cache, plan_run
+from openrca_inspect.evaluation.options import read_options
 from openrca_inspect.evaluation.preparation import describe_case, system_prompt
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.pull.cache import Scope
 from openrca_inspect.sample_store import OpenRCA
 from openrca_inspect.scoring.grading import Grade
+from openrca_inspect.scoring.rewards import parse_reward, reward_for
 from openrca_inspect.switches import parse_whole_number
+from openrca_inspect.training.announcement import announcement
+from openrca_inspect.training.blind_rewards import blind_rewards
 from openrca_inspect.training.chat import Json
 from openrca_inspect.training.choice_of_task import family_and_arguments
 from openrca_inspect.training.episode import Episode, grade_reply
@@ -34,16 +38,29 @@ class Environment:
 
     Args:
         warm: At most this many spare sandboxes are kept started.
+        reward: The `official` score, or the `strict` one, which is 1 only if all is right.
         arguments: Those of the task `openrca`, or of `custom` if `data_dir` has a system.toml.
+            But `split` defaults to `train`, unless a system.toml names no test days.
+
+    Attributes:
+        blind_rewards: For each kind of reward, the mean that each way of guessing earns.
     """
 
-    def __init__(self, *, warm: int = WARM, **arguments: Any) -> None:
+    def __init__(self, *, warm: int = WARM, reward: str = "official", **arguments: Any) -> None:
         self._warm = parse_whole_number("warm", warm, lowest=0)
-        run, _ = plan_run(*family_and_arguments("Environment", arguments, ["warm"]))
+        self._reward = parse_reward(reward)
+        family, checked = family_and_arguments("Environment", arguments, ["warm", "reward"])
+        if not arguments.get("split"):
+            systems = read_options(family, checked).systems
+            if any(system.deployment.test_days for system in systems):
+                checked = checked.model_copy(update={"split": "train"})
+        run, _ = plan_run(family, checked)
         self._run = run
         find_gaps(run.options, run.source, list(run.cases.values()))
         self._csv_cache = new_csv_cache(run)
         self._days_in_use: set[Scope] = set()
+        self.blind_rewards = blind_rewards(run.options.data_dir, run.cases.values())
+        logger.warning(announcement(run, self._reward, self.blind_rewards))
         self._pool: Pool | None = None
         self._libraries: dict[str, str] = {}
 
@@ -65,6 +82,9 @@ class Environment:
     def grade(self, case_id: str, answer: str | None) -> Grade:
         """For an answer that is graded apart from its episode."""
         return grade_reply(self._case(case_id), answer)
+
+    def reward(self, case_id: str, answer: str | None) -> float:
+        return reward_for(self.grade(case_id, answer).score, self._reward)
 
     def opening(self, case_id: str) -> list[Json]:
         """An episode's first messages, without starting one. They name the sandbox's libraries."""
@@ -93,7 +113,7 @@ class Environment:
         sandbox, launched = await pool.take(self._run.options.scope(case))
         # Python goes on starting while the model writes its first turn.
         wait_for_python = partial(pool.check, launched, waits=True)
-        episode = Episode(case, opening, Link(sample, launched.send), wait_for_python)
+        episode = Episode(case, opening, self._reward, Link(sample, launched.send), wait_for_python)
         try:
             await self._share_reads(case)
             yield episode
@@ -150,7 +170,8 @@ class Environment:
         if not isinstance(case_id, str) or case_id not in cases:
             raise OpenRCAError(
                 f"{case_id!r:.200} is none of this environment's {len(cases)} case_ids, such as "
-                f"{next(iter(cases))!r}. Check its systems, split, difficulty and num_examples."
+                f"{next(iter(cases))!r}. Check its systems, difficulty, num_examples and split, "
+                f"which is {self._run.options.split!r}."
             )
         return cases[case_id]
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextvars
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
@@ -21,8 +21,10 @@ from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.sample_store import ForcedBy
 from openrca_inspect.scoring.grading import Grade, grade
 from openrca_inspect.scoring.reasoning import split_reasoning
+from openrca_inspect.scoring.rewards import reward_for
 from openrca_inspect.training import chat
 from openrca_inspect.training.chat import Json
+from openrca_inspect.training.overflow import shorter_histories
 
 _NOT_RUN = "[The call was not run, as the answer is due.]"
 
@@ -51,7 +53,12 @@ class Episode:
     """
 
     def __init__(
-        self, case: Case, opening: list[Json], link: Link, start: Callable[[], Awaitable[object]]
+        self,
+        case: Case,
+        opening: list[Json],
+        reward: str,
+        link: Link,
+        start: Callable[[], Awaitable[object]],
     ) -> None:
         self.case_id = case.id
         self.messages = opening
@@ -60,12 +67,14 @@ class Episode:
         self.answer: str | None = None
         self.out_of_turns = False
         self._case = case
+        self._reward = reward
         self._link = link
         self._start: Callable[[], Awaitable[object]] | None = start
         self._reasoning = ReasoningReader()
         self._replies: list[ModelOutput] = []
         self._forced_by: ForcedBy = "turns"
         self._times_asked = 0
+        self._shorter_histories: Iterator[list[Json]] | None = None
         self._one_at_a_time = asyncio.Lock()
         self._fault: Exception | None = None
         self._is_over = False
@@ -113,16 +122,38 @@ class Episode:
             finish_reason: That of the completion's choice. Only it shows that a filter stopped
                 the reply, or that text with no tags is reasoning that was cut off.
         """
-        if self.done:
-            raise OpenRCAError("This episode has its answer. Stop at `episode.done`.")
+        self._refuse_if_done()
         reply = chat.read_reply(message, finish_reason)
+        self._shorter_histories = None
         self._reasoning.set_apart(reply)
         if self._times_asked:
             return self._take_forced_reply(reply)
         return await self._take_turn(reply)
 
+    def make_room(self) -> None:
+        """Call this when the server refuses `messages` as too long, and then send them again.
+
+        As in an eval, they are cut, more at each call, and end with the request for the answer.
+        If nothing fits, or not even the opening did, the episode is done with an empty answer.
+        """
+        self._refuse_if_done()
+        if self._shorter_histories is None and self._replies:
+            if not self.out_of_turns:
+                self._forced_by = "context"
+                self.messages.append(self._ask_for_answer())
+            self._shorter_histories = shorter_histories(list(self.messages))
+        shorter = next(self._shorter_histories, None) if self._shorter_histories else None
+        if shorter is None:
+            self.answer = ""
+        else:
+            self.messages[:] = shorter
+
+    def reward(self, answer: str | None) -> float:
+        """The official or the strict score, as the environment was asked. It raises as `grade`."""
+        return reward_for(self.grade(answer).score, self._reward)
+
     def grade(self, answer: str | None) -> Grade:
-        """The official grade, whose `score` is the reward. It also works after the block.
+        """The official grade. It also works after the block.
 
         Raises:
             SandboxFault: If the sandbox broke, even where that error was caught.
@@ -133,6 +164,10 @@ class Episode:
     def end(self) -> None:
         """Refuse further calls. Leaving the block does this."""
         self._is_over = True
+
+    def _refuse_if_done(self) -> None:
+        if self.done:
+            raise OpenRCAError("This episode has its answer. Stop at `episode.done`.")
 
     async def _take_turn(self, reply: ModelOutput) -> list[Json]:
         following = []

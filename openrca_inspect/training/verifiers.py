@@ -1,6 +1,8 @@
 """Episodes for Verifiers 0.4: a taskset, the harness that plays it, and their environment."""
 
+import asyncio
 from collections.abc import Iterator
+from contextlib import AsyncExitStack
 from contextvars import ContextVar
 from functools import cached_property
 from inspect import signature
@@ -27,14 +29,15 @@ __all__ = ["OpenRCAEnv", "OpenRCAHarness", "OpenRCATaskset", "load_environment"]
 
 TASKSET_ID = "openrca-verifiers"
 _SCORE = "openrca_score"
-_TASKSET: ContextVar["OpenRCATaskset"] = ContextVar("openrca_taskset")
+_REWARD = "openrca_reward"
+_ENV: ContextVar["OpenRCAEnv"] = ContextVar("openrca_env")
 
 # Verifiers has its own `system_prompt`, which is a file too.
 _FIELDS: dict[str, Any] = {
     name: (parameter.annotation, parameter.default)
     for name, parameter in signature(tasks.openrca).parameters.items()
     if name != "system_prompt"
-} | {"warm": (int, WARM)}
+} | {"warm": (int, WARM), "reward": (str, "official"), "split": (str | None, None)}
 OpenRCAConfig: Any = create_model("OpenRCAConfig", __base__=vf.TasksetConfig, **_FIELDS)
 
 
@@ -57,7 +60,7 @@ class OpenRCATask(vf.Task[OpenRCAData]):
                 "its sandbox time to start."
             )
         trace.record_metric(_SCORE, trace.info[_SCORE])
-        return float(trace.info[_SCORE])
+        return float(trace.info[_REWARD])
 
     @vf.metric
     async def difficulty_metric(self) -> float:
@@ -67,10 +70,15 @@ class OpenRCATask(vf.Task[OpenRCAData]):
 
 class OpenRCATaskset(vf.Taskset[OpenRCATask, OpenRCAConfig]):
     @cached_property
-    def environment(self) -> Environment:
+    def arguments(self) -> dict[str, Any]:
         # `custom` has no `dataset` or `revision`, so only what was changed is passed on.
-        given = self.config.model_dump(include={*_FIELDS, "system_prompt"}, exclude_defaults=True)
-        return Environment(**given)
+        fields = {*_FIELDS, "system_prompt"}
+        return dict(self.config.model_dump(include=fields, exclude_defaults=True))
+
+    @cached_property
+    def environment(self) -> Environment:
+        """A taskset is not told whether it is for training, so it lists every case by default."""
+        return Environment(**{"split": "all"} | self.arguments)
 
     def load(self) -> Iterator[OpenRCATask]:
         for case_id in self.environment.case_ids:
@@ -100,14 +108,16 @@ class OpenRCAHarness(vf.Harness[vf.HarnessConfig]):
         mcp_urls: dict[str, str],
         data: OpenRCAData,
     ) -> vf.ProgramResult:
-        taskset = _TASKSET.get(None)
-        if taskset is None:
+        env = _ENV.get(None)
+        if env is None:
             raise OpenRCAError(f"{TASKSET_ID} runs only in its own environment. Drop --env.id.")
+        is_training = isinstance(ctx.client, vf.TrainClientConfig)
+        environment = await env.environment_for(data, is_training)
         async with (
-            taskset.environment.episode(data.id) as episode,
+            environment.episode(data.id) as episode,
             AsyncOpenAI(base_url=endpoint, api_key=secret, timeout=None) as client,
         ):
-            if data.system_prompt not in {None, taskset.system_prompt}:
+            if data.system_prompt not in {None, env.taskset.system_prompt}:
                 # A prompt optimiser's candidate.
                 episode.messages[0]["content"] = data.system_prompt
             try:
@@ -115,6 +125,7 @@ class OpenRCAHarness(vf.Harness[vf.HarnessConfig]):
             finally:
                 # Verifiers also scores a rollout that one of its limits has stopped.
                 trace.info[_SCORE] = episode.grade(episode.answer).score
+                trace.info[_REWARD] = episode.reward(episode.answer)
         return vf.ProgramResult(exit_code=0, stdout="", stderr="")
 
 
@@ -131,9 +142,10 @@ async def _converse(episode: Episode, client: AsyncOpenAI, model: str) -> None:
             )
         except APIStatusError as error:
             refusal = refusal_in(error)
-            if refusal and refusal.is_of_the_request and is_overflow(refusal.said):
-                return
-            raise
+            if not (refusal and refusal.is_of_the_request and is_overflow(refusal.said)):
+                raise
+            episode.make_room()
+            continue
         choice = completion.choices[0]
         following = await episode.step(choice.message, choice.finish_reason)
         messages += [choice.message.to_dict(), *following]
@@ -146,17 +158,38 @@ class OpenRCAEnvConfig(vf.EnvConfig):
 
 class OpenRCAEnv(vf.Env[OpenRCAEnvConfig]):
     async def start(self) -> None:
-        await self.taskset.environment.__aenter__()
+        self._opened = AsyncExitStack()
+        self._opening = asyncio.Lock()
+        self._for_training: Environment | None = None
+        await self._opened.enter_async_context(self.taskset.environment)
 
     async def stop(self) -> None:
-        await self.taskset.environment.__aexit__()
+        await self._opened.aclose()
+
+    async def environment_for(self, data: OpenRCAData, is_training: bool) -> Environment:
+        """Unless a split is named, a trainer gets only training cases, and sees no test day."""
+        environment: Environment = self.taskset.environment
+        if not is_training or self.taskset.config.split:
+            return environment
+        if data.metadata["split"] == "test":
+            raise OpenRCAError(
+                f"{data.id} is a test case, so it is not trained on. Set the taskset's split to "
+                '"train" to leave these out, or to "all" to train on them too.'
+            )
+        async with self._opening:
+            if self._for_training is None:
+                # The listed cases were drawn from both splits, and any of them may be asked for.
+                arguments = self.taskset.arguments | {"num_examples": -1, "pilot": None}
+                opening = self._opened.enter_async_context(Environment(**arguments))
+                self._for_training = await opening
+        return self._for_training
 
     async def run(self, task: OpenRCATask, agents: vf.Agents) -> None:
-        token = _TASKSET.set(self.taskset)
+        token = _ENV.set(self)
         try:
             await agents.agent.run(task)
         finally:
-            _TASKSET.reset(token)
+            _ENV.reset(token)
 
 
 def load_environment(
