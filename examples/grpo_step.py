@@ -1,6 +1,6 @@
 """One GRPO step on OpenRCA episodes, small enough for a CPU.
 
-    openrca synth data --systems Telecom --cases 14 --size tiny
+    openrca synth data --systems Telecom --cases 36 --size tiny
     python examples/grpo_step.py data
 
 SmolLM2-135M-Instruct can neither call a tool nor write an answer, so all its rewards would be 0
@@ -11,6 +11,7 @@ taken from any label. A model that can use tools needs only `reinforce`.
 import argparse
 import asyncio
 import json
+import sys
 from itertools import cycle
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -112,7 +113,7 @@ def main():
                 lambda row: (row["task_index"], row["failures"]) == ("task_2", 1)
             )
             if not dataset:
-                parser.error("No case there asks only for one failure's reason. Try --cases 14.")
+                parser.error("No training case asks only for one failure's reason. Generate more.")
             teach_the_forms(model, tokenizer, factory, dataset, folder)
             before = [weights.detach().clone() for weights in model.parameters()]
             step = reinforce(model, tokenizer, factory, dataset, folder)
@@ -121,6 +122,9 @@ def main():
     for name in ("step", "tools/call_frequency", "tools/failure_frequency", "reward", "grad_norm"):
         print(f"{name}: {step[name]:.3g}")
     print(f"The step changed {changed} of {len(before)} weight tensors.")
+    # A gradient of NaN fails this too.
+    if not (changed and step["grad_norm"] > 0):
+        sys.exit("Nothing was trained, as no group's rewards gave a gradient.")
 
 
 if __name__ == "__main__":
