@@ -1,7 +1,8 @@
 """Solves cases of real realism from their files, to show that each can be solved.
 
 It never sees a label. It knows the system's description, and of the generator only which KPIs lead
-and their least change. A fault is the first thing in ten minutes that lasts and is no habit.
+and their least change, and whether the day is thin. A fault is the first thing in ten minutes that
+lasts and is no habit.
 """
 
 import re
@@ -40,8 +41,8 @@ def read_series(folder, system, table, day):
 
 
 class FirstMover:
-    def __init__(self, folder, system, day):
-        self.system, self.site = system, Site(system, REAL)
+    def __init__(self, folder, system, day, is_thin=False):
+        self.system, self.site = system, Site(system, REAL, is_thin)
         self.runs = pd.DataFrame(self._runs(folder, day), columns=["at", "host", "kpi", "length"])
         self.calls = self._calls(folder, day)
 
@@ -131,6 +132,10 @@ class FirstMover:
             best = np.lexsort((touch[:, spell].sum(axis=1), unexplained))[0]
             own, lasting = gaps[spell][touch[best, spell]], is_slow[late][touch[best, late]]
             begins = not unexplained[best] and is_slow[early][touch[best, early]].mean() > 0.5
+            if self.site.is_thin:
+                # Among few calls, two mishaps could pass for a fault, but a fault slows them all.
+                sure = slice(early.start, np.searchsorted(times, at + _THIN_SURE_SECONDS))
+                begins = begins and is_slow[sure][touch[best, sure]].all()
             if begins and lasting.mean() >= 0.2:
                 quiet_from = at + 9 * MINUTE
                 is_steady = own.min() > SLOW_MS and own.max() < 2 * own.min()
@@ -139,6 +144,7 @@ class FirstMover:
 
 # Seconds after a slow call: while a fault is sure to show, and once a hiccup would be over.
 _SPELL = ((0, 15), (62, 165))
+_THIN_SURE_SECONDS = 120
 
 
 def _shows(reason, kpi):

@@ -15,6 +15,10 @@ from openrca_inspect.cases.records import read_failures
 
 
 def host_with_the_fullest_series(kpis, spans):
+    return kpis.groupby(["host", "kpi"]).size().idxmax()[0]
+
+
+def host_with_more_rows_than_its_peers(kpis, spans):
     counts = kpis.groupby(["host", "kpi"]).size()
     return (counts - counts.groupby("kpi").transform("mean")).idxmax()[0]
 
@@ -78,6 +82,7 @@ def _is_onset(minute, failure, system):
 
 POLICIES = {
     host_with_the_fullest_series: _is_culprit,
+    host_with_more_rows_than_its_peers: _is_culprit,
     host_with_the_most_series: _is_culprit,
     host_with_the_longest_gap: _is_culprit,
     host_with_the_most_digits: _is_culprit,

@@ -59,8 +59,8 @@ def series_of(out, system, table_name):
     return frame.pivot_table("value", "at", ["host", "kpi"])
 
 
-def assert_solvable(out, system):
-    mover = FirstMover(out, system, system.deployment.days[0])
+def assert_solvable(out, system, size="small"):
+    mover = FirstMover(out, system, system.deployment.days[0], is_thin=size == "tiny")
     for _, together in groupby(failures_of(out, system), lambda failure: failure.window_start):
         failures = list(together)
         assert solves(mover, failures), (failures, mover.answer(failures[0].window_start))
@@ -93,6 +93,12 @@ def test_every_drawn_case_can_be_solved(real, system):
 
 
 @pytest.mark.parametrize("system", SYSTEMS, ids=["Bank", "Telecom", "Market"])
+def test_every_drawn_case_of_a_tiny_day_can_be_solved(tmp_path, system):
+    synthesize(tmp_path, system.name, cases=15, days=1, size="tiny")
+    assert_solvable(tmp_path, system, "tiny")
+
+
+@pytest.mark.parametrize("system", SYSTEMS, ids=["Bank", "Telecom", "Market"])
 @pytest.mark.parametrize("size", ["tiny", "small"])
 def test_every_reason_can_be_solved_at_the_greatest_hardness(tmp_path, system, size):
     description = system.description
@@ -103,7 +109,7 @@ def test_every_reason_can_be_solved_at_the_greatest_hardness(tmp_path, system, s
         names = [name for name in names if "JVM" not in reason.name or re.match("IG|MG", name)]
         time = start + number * timedelta(minutes=23)
         failures.append((names[number % len(names)], reason.name, time, 100))
-    assert_solvable(with_failures(tmp_path, system, failures, size=size), system)
+    assert_solvable(with_failures(tmp_path, system, failures, size=size), system, size)
 
 
 @pytest.mark.slow
