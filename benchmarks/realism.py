@@ -25,6 +25,7 @@ from openrca_inspect.synth import synthesize
 from openrca_inspect.systems.description import System
 from openrca_inspect.systems.own_system import systems_in
 from testbed.first_mover import FirstMover, read_series, solves
+from testbed.generated_pods import pod_failures
 from testbed.z_scores import AFTER, BEFORE, SCORES, z_scores
 
 SYSTEMS = ("Bank", "Telecom", "Market/cloudbed-1")
@@ -107,7 +108,7 @@ def culprits_of(system: System, component: str) -> set[str]:
 
 def measure(folder: Path, system_name: str | None, tallies: dict[str, Tally], label: str) -> None:
     _, (system,) = systems_in(folder, system_name)
-    is_generated, movers = (folder / "generated.json").exists(), {}
+    movers = {}
     for window in windows(folder, system_name):
         first = window.failures[0]
         if not Path(window.plan.telemetry, first.day).exists():
@@ -132,17 +133,14 @@ def measure(folder: Path, system_name: str | None, tallies: dict[str, Tally], la
             third = min(max(one.hardness for one in window.failures) // 34, 2)
             tallies[f"hardness {('0-33', '34-67', '68-100')[third]}"].counts.update(found.counts)
         tallies[label].counts.update(found.counts)
-        is_lone_pod = len(window.failures) == 1 and first.level == "pod"
-        if is_generated and system_name in SETS.values() and is_lone_pod:
-            like_real = tallies[f"{label}, as market-pods"]
-            count_z_scores(like_real, compared, onset, {first.component})
-            count_detector(like_real, with_one_table(window))
 
 
-def with_one_table(window: Window) -> Window:
-    description = window.plan.description
-    tables = [table for table in description["tables"] if COMPARED_TABLE in table["path"]]
-    return replace(window, plan=replace(window.plan, description=description | {"tables": tables}))
+def measure_generated_pods(tally: Tally, days: int) -> None:
+    """As in market-pods: only faults of pods, and only their own table."""
+    for failure, series in pod_failures(days):
+        onset = int(np.ceil(failure.time.timestamp() / 60))
+        named = pd.concat({COMPARED_TABLE: series}, names=["table", "host", "kpi"])
+        count_z_scores(tally, named, onset, {failure.component})
 
 
 def count_quiet_minutes(tally: Tally, series: pd.DataFrame) -> None:
@@ -154,7 +152,7 @@ def count_quiet_minutes(tally: Tally, series: pd.DataFrame) -> None:
 def print_tables(tallies: dict[str, Tally]) -> None:
     rows = {
         label: {
-            "failures": tally.counts["failures"],
+            "failures": tally.counts["onsets"],
             **{f"{name} z finds": tally.share(f"{name} finds", "onsets") for name in SCORES},
             **{f"{name} z flags": tally.share(f"{name} flags", "innocent", 1) for name in SCORES},
             "detector first": tally.share("first", "failures"),
@@ -182,6 +180,7 @@ def main() -> None:
     parser.add_argument("reference", type=Path, help="the folder that holds incidents/")
     parser.add_argument("work", type=Path, help="where to unpack them and generate: 1.5 GB")
     parser.add_argument("--cases", type=int, default=100)
+    parser.add_argument("--pod-days", type=int, default=6, help="days of Market's pods alone")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--systems", nargs="*", default=SYSTEMS, choices=SYSTEMS)
     parser.add_argument("--realism", nargs="+", default=["real"], choices=["real", "clean"])
@@ -202,6 +201,7 @@ def main() -> None:
         ):
             measure(folder, name, tallies, f"{name} (real data)")
             count_quiet_minutes(tallies[f"{name} (real data)"], readings(folder, name, day))
+    measure_generated_pods(tallies["generated, as market-pods"], arguments.pod_days)
     for realism in arguments.realism:
         for name in arguments.systems:
             with TemporaryDirectory(dir=work) as folder:

@@ -3,7 +3,6 @@
 import asyncio
 import fnmatch
 import hashlib
-import io
 import json
 import math
 import re
@@ -19,14 +18,9 @@ from openrca_inspect import OpenRCAError, telecom
 from openrca_inspect.cases.cases import read_cases
 from openrca_inspect.cli.synth import synth
 from openrca_inspect.synth import synthesize
-from openrca_inspect.synth.activity import HostActivity
-from openrca_inspect.synth.day import Day
-from openrca_inspect.synth.failures import draw_failures, with_hardness
-from openrca_inspect.synth.realism import REAL
-from openrca_inspect.synth.series import SeriesTable
-from openrca_inspect.synth.site import Site
 from openrca_inspect.training import Environment
 from testbed.first_mover import FirstMover, read_series, solves
+from testbed.generated_pods import pod_failures
 from testbed.support import run, score_of
 from testbed.z_scores import z_scores
 from tests.test_synth import BANK, MARKET, TELECOM, contents, failures_of, load, write_record
@@ -115,26 +109,14 @@ def test_every_reason_can_be_solved_at_the_greatest_hardness(tmp_path, system, s
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_the_largest_z_score_names_about_as_many_pods_as_in_real_data():
-    """It names 32 of the 57 real ones. Only the table that the real data has is written."""
-    site = Site(MARKET, REAL)
-    (table,) = (table for table in MARKET.description.tables if table.name == "metric_container")
-    rng = np.random.default_rng(0)
+    """It names 32 of the 57 real ones."""
     hits = []
-    for name in MARKET.deployment.days:
-        failures = with_hardness(draw_failures(site, [name], 90, rng), rng)
-        failures = [failure for failure in failures if failure.level == "pod"]
-        day = Day(site, name, failures, seed=0)
-        written = SeriesTable(day, HostActivity(day), table, site.profile.tables[table.name])
-        written.kpis = [kpi for kpi in site.kpis[table.name] if kpi.group.topic]
-        text = io.BytesIO(b"".join(written.chunks(day.nearest(0))))
-        rows = pd.read_csv(text, names=table.columns, engine="pyarrow")
-        rows["minute"] = rows.timestamp // 60
-        series = rows.pivot(index=["cmdb_id", "kpi_name"], columns="minute", values="value")
-        for failure in failures:
-            host, _ = z_scores(series, math.ceil(failure.time.timestamp() / 60)).robust.idxmax()
-            hits.append(host.endswith(f".{failure.component}"))
-    assert len(hits) > 40
-    assert np.mean(hits) == pytest.approx(32 / 57, abs=0.18)
+    for failure, series in pod_failures(days=6):
+        pod, _ = z_scores(series, math.ceil(failure.time.timestamp() / 60)).robust.idxmax()
+        hits.append(pod == failure.component)
+    assert len(hits) > 60
+    # Two standard errors of the difference.
+    assert np.mean(hits) == pytest.approx(32 / 57, abs=0.175)
 
 
 def test_a_harder_fault_is_fainter_and_shorter(tmp_path):

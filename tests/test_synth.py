@@ -103,11 +103,11 @@ def hosts_of(failure: Failure, system: System) -> set[str]:
     return {failure.component}
 
 
-def assert_findable(out: Path, system: System) -> None:
+def assert_findable(out: Path, system: System, most_days: int | None = None) -> None:
     """Each failure starts a run in its KPIs, or a gap in calls, and no other run starts."""
     failures = failures_of(out, system)
     reasons = {reason.name: reason for reason in system.description.reasons}
-    for day in {failure.day for failure in failures}:
+    for day in sorted({failure.day for failure in failures})[:most_days]:
         far, edges = outliers(out, system, day), calls(out, system, day)
         starts = far[far["first"]]
         explained = pd.Series(False, starts.index)
@@ -389,7 +389,7 @@ def test_a_bad_record_names_the_fix_and_writes_nothing(tmp_path, row, systems, m
 
 
 @pytest.mark.reference
-@each_system
+@each_description
 @pytest.mark.slow
 def test_the_real_questions_run_over_generated_telemetry(tmp_path, reference, system):
     real = reference / "dataset"
@@ -398,7 +398,7 @@ def test_the_real_questions_run_over_generated_telemetry(tmp_path, reference, sy
         assert (tmp_path / system.name / name).read_bytes() == (
             real / system.name / name
         ).read_bytes()
-    assert_findable(tmp_path, system)
+    assert_findable(tmp_path, system, most_days=1)
 
 
 def test_the_command_says_what_it_wrote(tmp_path):

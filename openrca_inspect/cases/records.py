@@ -16,7 +16,7 @@ from openrca_inspect.systems.candidates import Candidates
 from openrca_inspect.systems.description import DAY_FORMAT, name_problem
 
 RECORD_COLUMNS = ("level", "component", "reason", "timestamp", "datetime")
-# An optional column, which `openrca synth --realism real` writes.
+# An optional column, which `openrca synth` writes with its default realism.
 HARDNESS, MAX_HARDNESS = "hardness", 100
 WINDOW = timedelta(minutes=30)
 
