@@ -27,7 +27,12 @@ from inspect_ai.model import ModelOutput, ModelUsage, get_model
 
 from openrca_inspect import openrca
 from openrca_inspect.cases.cases import read_cases
+from openrca_inspect.cases.questions import query_text, record_text
 from openrca_inspect.synth import synthesize
+from openrca_inspect.synth.day import seeded
+from openrca_inspect.synth.failures import draw_failures
+from openrca_inspect.synth.realism import CLEAN
+from openrca_inspect.synth.site import Site
 from openrca_inspect.systems.description import all_systems
 from testbed.simulated_answers import scored, simulated_answer
 
@@ -58,13 +63,20 @@ def real_log(folder: Path) -> EvalLog:
     return read_eval_log(log.location)
 
 
+def write_cases(data: Path, scale: int) -> None:
+    """The telemetry is of other, fewer cases. A report reads none, and it would take gigabytes."""
+    days = [f"{date(2021, 1, 1) + timedelta(day):%Y_%m_%d}" for day in range(4 * scale)]
+    synthesize(data, cases=len(days), days=days, size="tiny", realism="clean")
+    for system in all_systems():
+        count = CASES[system.name] * scale
+        failures = draw_failures(Site(system, CLEAN), days, count, seeded(system.name))
+        (data / system.name / "record.csv").write_text(record_text(failures), encoding="utf-8")
+        (data / system.name / "query.csv").write_text(query_text(failures), encoding="utf-8")
+
+
 def write_sweep(folder: Path, skills: Sequence[float], epochs: int, scale: int = 1) -> None:
     data = folder / "data"
-    for system, count in CASES.items():
-        days = [f"{date(2021, 1, 1) + timedelta(day):%Y_%m_%d}" for day in range(4 * scale)]
-        synthesize(
-            data, systems=system, cases=count * scale, days=days, size="tiny", realism="clean"
-        )
+    write_cases(data, scale)
     cases = [case for system in all_systems() for case in read_cases(data, system)]
     dataset = openrca(data_dir=str(data), sandbox="local").dataset
     log = real_log(folder)
