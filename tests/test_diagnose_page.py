@@ -130,6 +130,7 @@ def test_the_timeline_follows_the_verdict_and_notes_on_tables_come_last():
         "  14:13:00  victim  cart: affected by db",
         "  14:15:00  alert   web: HighErrorRate",
     ]
+    assert blocks[2].endswith("- Deploy at 14:11:20: db 2.0.0.")
     assert blocks[-1].startswith("Tables not used:")
     sections = re.findall(r'<section id="([a-z]+)', as_html(overview, "shop"))
     assert (sections[0], sections[-1]) == ("timeline", "notes")

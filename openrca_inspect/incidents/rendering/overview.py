@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from openrca_inspect.evidence.diagnosis import STANDS_OUT, UNKNOWN, Diagnosis, Suspect
-from openrca_inspect.evidence.plain_text import chance
+from openrca_inspect.evidence.diagnosis import STANDS_OUT, UNKNOWN, Diagnosis, Event, Suspect
+from openrca_inspect.evidence.plain_text import chance, clipped
 from openrca_inspect.evidence.plan import MINUTE
 from openrca_inspect.plurals_and_lists import counted, listed
 
-# Below this confidence, a suspect that has no part in the failure gets only one sentence.
+EVENT_LENGTH = 300
+# Below this confidence, a suspect that has no part in the failure shows only one finding.
 _FAINT = 0.1
-# An onset is known to about a minute, so a deploy may seem to follow the failure that it caused.
-_ONSET_ERROR = MINUTE
+# An onset is known to a minute or so, so a deploy may seem to follow the failure that it caused.
+_ONSET_ERROR = 1.5 * MINUTE
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,15 @@ class Overview:
         cause = self.cause_of(suspect)
         return f"affected by {cause.component}" if cause else reason_of(suspect)
 
+    def context(self, suspect: Suspect) -> list[str]:
+        """The sentences that follow its findings."""
+        deploy = _deploy_of(suspect)
+        sentences = list(suspect.evidence[len(suspect.findings) :])
+        if deploy:
+            what = clipped(deploy.text, EVENT_LENGTH).rstrip(".")
+            sentences.insert(0, f"Deploy at {self.clock(deploy.time)}: {what}.")
+        return sentences
+
     def is_faint(self, suspect: Suspect) -> bool:
         is_first = suspect is self.diagnosis.suspects[0]
         return suspect.confidence < _FAINT and not is_first and not self.cause_of(suspect)
@@ -159,12 +169,19 @@ def _overlap(cause: Suspect, other: Suspect) -> bool:
     return cause.time.timestamp() - slack <= other.time.timestamp() <= end_of(cause) + slack
 
 
-def _beside_deploy(suspect: Suspect) -> str:
+def _deploy_of(suspect: Suspect) -> Event | None:
+    """The last one before its onset, or else one just after."""
     onset = suspect.time.timestamp()
-    delays = [round(onset - event.time) for event in suspect.events if event.kind == "deploy"]
-    delay = min((seconds for seconds in delays if seconds >= -_ONSET_ERROR), default=None)
-    if delay is None:
+    deploys = [event for event in suspect.events if event.kind == "deploy"]
+    near = [event for event in deploys if event.time <= onset + _ONSET_ERROR]
+    return min(near, key=lambda event: (event.time > onset, abs(onset - event.time)), default=None)
+
+
+def _beside_deploy(suspect: Suspect) -> str:
+    deploy = _deploy_of(suspect)
+    if not deploy:
         return ""
+    delay = round(suspect.time.timestamp() - deploy.time)
     if delay <= 0:
         return ", at about the time of its deploy"
     length = f"{delay} s" if delay < 2 * MINUTE else f"{round(delay / MINUTE)} min"

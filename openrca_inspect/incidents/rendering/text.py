@@ -43,17 +43,14 @@ def _suspect(place: int, suspect: Suspect, overview: Overview) -> list[str]:
     margin = " " * len(number)
     onset = f"Began {suspect.time:%Y-%m-%d %H:%M:%S}. Confidence {chance(suspect.confidence)}."
     lines = [wrapped(f"{suspect.component}{level}: {reason}", number), wrapped(onset, margin)]
-    if overview.is_faint(suspect):
-        return [*lines, wrapped(suspect.evidence[0], f"{margin}- ")]
-    for finding in suspect.findings:
+    for finding in suspect.findings[:1] if overview.is_faint(suspect) else suspect.findings:
         lines.append(wrapped(claim(finding), f"{margin}- "))
         if finding.line:
             # Not wrapped, so that it can be copied and searched for.
             first, *stack = main_rows(finding.line) or [""]
             rows = [f"{overview.clock(finding.line.time)} {first}", *stack]
             lines += [f"{margin}  | {row}" for row in rows]
-    relations = suspect.evidence[len(suspect.findings) :]
-    return lines + [wrapped(sentence, f"{margin}- ") for sentence in relations]
+    return lines + [wrapped(sentence, f"{margin}- ") for sentence in overview.context(suspect)]
 
 
 def wrapped(text: str, lead: str = "") -> str:

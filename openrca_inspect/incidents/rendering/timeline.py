@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 from openrca_inspect.evidence.diagnosis import Event, Suspect
 from openrca_inspect.evidence.plain_text import chance, clipped
-from openrca_inspect.incidents.rendering.overview import Overview, end_of, reason_of
+from openrca_inspect.incidents.rendering.overview import EVENT_LENGTH, Overview, end_of, reason_of
 from openrca_inspect.plurals_and_lists import counted
 
 MOST_EVENTS = 15
 _MOST_VICTIMS = 8
-_EVENT_LENGTH = 300
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ def _onset(suspect: Suspect, kind: str) -> Moment:
 
 def _of_events(events: list[Event], overview: Overview) -> Moment:
     first, last = events[0], events[-1]
-    text = clipped(first.text, _EVENT_LENGTH)
+    text = clipped(first.text, EVENT_LENGTH)
     if len(events) > 1:
         text += f" ({len(events)} times, until {overview.clock(last.time)})"
     return Moment(first.time, last.time, first.kind, first.component, text)
