@@ -78,7 +78,8 @@ class OpenRCATaskset(vf.Taskset[OpenRCATask, OpenRCAConfig]):
     @cached_property
     def environment(self) -> Environment:
         """A taskset is not told whether it is for training, so it lists every case by default."""
-        return Environment(**{"split": "all"} | self.arguments)
+        arguments = self.arguments | {"split": self.config.split or "all"}
+        return Environment(**arguments)
 
     def load(self) -> Iterator[OpenRCATask]:
         for case_id in self.environment.case_ids:
