@@ -127,6 +127,7 @@ def test_a_series_of_alerts_gives_an_event_each_time_that_it_fires():
     ids=["deploy", "rollback", "canary", "side by side", "restart"],
 )
 @pytest.mark.parametrize("source", ["cart_build_info", "spans"])
+@pytest.mark.slow
 def test_a_new_version_is_a_deploy(versions, changes, source):
     for version, minutes in reversed(versions.items()):
         spans = [span(f"{version}{minute}", second=60 * minute) for minute in minutes]

@@ -247,6 +247,7 @@ def exports_of_all_kinds():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_the_order_of_imports_changes_no_name(seed):
     def contents(folder):

@@ -65,7 +65,8 @@ class Components:
         """Inherited components that are taken to be in the scope of their new rows."""
         own = {self.names[at] for at in deciding}
         qualified = {bare[at].replica or bare[at].name for at in origins if bare[at] != places[at]}
-        self.named_twice = (own & self._earlier_by_pod) - self._earlier | qualified & self._earlier
+        self.named_twice = (own & self._earlier_by_pod) - self._earlier
+        self.named_twice |= qualified & self._earlier
         """Those whose inherited rows have another name than their new ones."""
 
     def _name(self, at: Origin, place: Place, node: str) -> None:

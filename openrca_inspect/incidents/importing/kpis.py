@@ -69,19 +69,20 @@ def name_kpis(
     heads = _histogram_heads(members)
     names, times = {}, {}
     for stream, numbers in members.items():
+        first = numbers[0]
         if stream not in heads:
-            names[numbers[0]] = stream.component, stream.name, series[numbers[0]].labels
+            names[first] = stream._replace(labels=series[first].labels)
         elif heads[stream] == stream:
-            names[numbers[0]] = stream.component, _stem(stream), stream.labels
+            names[first] = stream._replace(name=_stem(stream))
         ran = [courses[number] for number in numbers]
-        times[numbers[0]] = min(course.first for course in ran), max(course.last for course in ran)
-    braces = _labels(series, names, times, service_of, inherited)
+        times[first] = min(course.first for course in ran), max(course.last for course in ran)
+    braces = _labels(names, times, service_of, inherited)
     kpis = []
     for stream, numbers in members.items():
         head = members[heads.get(stream, stream)][0]
         part = "" if head == numbers[0] else "sum" if stream.bound is None else "bucket"
         written = str(stream.bound) if stream in heads and stream.bound is not None else None
-        named = stream.component, names[head][1], braces[head], stream.kind, part, written
+        named = stream.component, names[head].name, braces[head], stream.kind, part, written
         kpis += [Kpi(number, numbers[0], head, *named, stream.is_histogram) for number in numbers]
     return sorted(kpis)
 
@@ -106,7 +107,7 @@ def _histogram_heads(streams: Mapping[_Stream, object]) -> dict[_Stream, _Stream
         is_total = stream.kind == "counter" and split_name(stream.name)[1] in ("_count", "_sum")
         if (is_total or stream.bound is not None) and not stream.is_histogram:
             families[stream._replace(name=_stem(stream), bound=None)].append(stream)
-    heads = {}
+    heads: dict[_Stream, _Stream] = {}
     for family in families.values():
         buckets = [stream for stream in family if stream.bound is not None]
         whole = [stream for stream in buckets if stream.bound == math.inf]
@@ -120,35 +121,35 @@ def _histogram_heads(streams: Mapping[_Stream, object]) -> dict[_Stream, _Stream
 
 
 def _labels(
-    series: Mapping[int, Series],
-    names: Mapping[int, tuple[str, str, _Labels]],
+    names: Mapping[int, _Stream],
     times: Mapping[int, tuple[int, int]],
     service_of: Mapping[str, str],
     inherited: InheritedKpis,
 ) -> dict[int, str]:
     """A series' own labels and, if another of that name runs at the same time, what differs."""
-    groups: dict[str, dict[int, dict[str, str]]] = defaultdict(dict)
+    groups: dict[tuple[str, bool], dict[int, dict[str, str]]] = defaultdict(dict)
     own: dict[int, dict[str, str]] = {}
     earlier: dict[int, str] = {}
     claimed = set()
-    for number, (component, name, labels) in names.items():
+    for number, (component, name, kind, labels, incidental, *_) in names.items():
         same = {component, service_of.get(component, "")}
         same |= {text.rpartition("/")[2] for text in same}
         # Beside an `image`, cAdvisor's `name` is that of one run of a container.
         left_out = INCIDENTAL | {"name"} if "image" in dict(labels) else INCIDENTAL
         own[number] = {k: v for k, v in labels if fold(k) not in left_out and v not in same}
-        rest = {k: v for k, v in (*series[number].incidental, *labels) if k not in own[number]}
-        groups[f"{component}\n{name}{_braces(own[number])}"][number] = rest
+        rest = {k: v for k, v in (*incidental, *labels) if k not in own[number]}
+        # A counter's rows have a suffix, which tells them from those of a gauge of its name.
+        groups[f"{component}\n{name}{_braces(own[number])}", kind == "gauge"][number] = rest
         if inherited:
             scoping = {k: v for k, v in labels if _was_in_names(k) and v not in same}
             key = f"{component}\n{name}{_braces(own[number] | scoping)}"
-            added = {k for k, _ in series[number].incidental if k.startswith(OTLP_SCOPE)}
+            added = {k for k, _ in incidental if k.startswith(OTLP_SCOPE)}
             digest = _digest({k: v for k, v in rest.items() if k not in {*scoping, *added}})
             if digest in inherited.get(key, {}) and (key, digest) not in claimed:
                 claimed.add((key, digest))
                 earlier[number] = inherited[key][digest][0]
     found = {}
-    for key, group in groups.items():
+    for (key, _), group in groups.items():
         known = inherited.get(key, {})
         spans = [times[number] for number in group if number not in earlier]
         spans = sorted(spans + [(first, last) for _, first, last in known.values()])

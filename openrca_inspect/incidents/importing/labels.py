@@ -116,7 +116,8 @@ def origin_of(labels: Mapping[str, str], wanted: str | None) -> Origin:
     chosen = labels.get(EXACT, "")
     if wanted and wanted != "service":
         chosen = found.get(wanted) or folded.get(fold(wanted)) or chosen
-    return Origin(clean(chosen), **found, is_of_all_pods=is_reported and not found["pod"])
+    is_of_all_pods = is_reported and not found["pod"]
+    return Origin(clean(chosen), **found, is_of_all_pods=is_of_all_pods, scope=Scope())
 
 
 def scope_of(labels: Mapping[str, str], origin: Origin) -> Scope:

@@ -18,11 +18,7 @@ from openrca_inspect.incidents.importing.intake import Series, Staging
 from openrca_inspect.incidents.importing.kpis import name_kpis
 from openrca_inspect.incidents.importing.labels import Origin
 from openrca_inspect.incidents.importing.ledger import Ledger
-from openrca_inspect.incidents.importing.points import (
-    POINTS_FOLDER,
-    SPAN_VERSION,
-    Points,
-)
+from openrca_inspect.incidents.importing.points import POINTS_FOLDER, SPAN_VERSION, Points
 from openrca_inspect.incidents.importing.revisions import TABLES_OF_ORIGINS, Revision
 from openrca_inspect.incidents.importing.sql import create_table
 

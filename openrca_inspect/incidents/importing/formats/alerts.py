@@ -57,4 +57,5 @@ def _events(found: Iterable[Any], intake: Intake) -> Iterator[Event]:
 
 
 def _texts(found: object) -> dict[str, str]:
-    return {key: str(value) for key, value in found.items()} if isinstance(found, dict) else {}
+    pairs = found.items() if isinstance(found, dict) else ()
+    return {key: str(value) for key, value in pairs if value is not None}

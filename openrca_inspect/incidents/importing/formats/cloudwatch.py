@@ -23,7 +23,7 @@ _USUAL_LABEL = re.compile(
 
 class _Result(Struct, rename="pascal"):
     id: str = ""
-    label: str = ""
+    label: str | None = None
     timestamps: list[str | int | float] = []
     values: list[float | None] = []
     status_code: str = "Complete"

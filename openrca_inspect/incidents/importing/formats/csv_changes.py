@@ -27,7 +27,7 @@ _CHANGE = (
 )
 _MEANINGS = {
     "deploy": re.compile(rf"(?i){_CHANGE}|restart|scal(e|ing)\w*"),
-    "alert": re.compile(r"(?i)alerts?|alarms?|incident"),
+    "alert": re.compile(r"(?i)alerts?|alarms?"),
     "kubernetes": re.compile(r"(?i)kubernetes|k8s"),
 }
 _ABOUT_DEPLOYS = re.compile(r"(deployed|released)(at|by)|deployer|(old|previous|from)version")

@@ -21,7 +21,7 @@ class _Series(Struct):
     expression: str | None = None
     scope: str | None = None
     tag_set: list[str] | None = None
-    pointlist: list[tuple[float, float | None]] | None = None
+    pointlist: list[tuple[float | None, float | None]] | None = None
     group_tags: list[str] | None = None
     query_index: int = 0
 

@@ -8,6 +8,7 @@ from msgspec import Raw, Struct
 from openrca_inspect.incidents.importing.documents import Document, decoded, fields_of
 from openrca_inspect.incidents.importing.formats.events import Event, add_events
 from openrca_inspect.incidents.importing.intake import Intake
+from openrca_inspect.incidents.importing.labels import EXACT, origin_of
 from openrca_inspect.incidents.importing.options import NotTelemetry
 
 _SUBJECTS = {"involvedObject", "regarding"}
@@ -31,7 +32,7 @@ class _Repeats(Struct, rename="camel"):
 class _Event(Struct, rename="camel"):
     """Or a list of them, or a watch's notice of one."""
 
-    items: "list[_Event] | None" = None
+    items: list[Raw] | None = None
     object: "_Event | None" = None
     metadata: _Object | None = None
     involved_object: _Object | None = None
@@ -67,13 +68,17 @@ def object_labels(kind: str, name: str) -> dict[str, str]:
     """Those that a metric of the object would have."""
     if generated := _GENERATED.get(kind.lower()):
         name = generated.sub("", name)
-    return {_LABELS.get(kind.lower(), "service"): name}
+    labels = {_LABELS.get(kind.lower(), "service"): name}
+    # An exporter's metrics are about others, but its events are its own.
+    return labels if any(origin_of(labels, None)) else {EXACT: name}
 
 
 def _events(found: Iterable[_Event], intake: Intake) -> Iterator[Event]:
     for item in found:
-        if item.items is not None or item.object:
-            yield from _events([item.object] if item.object else item.items or (), intake)
+        if item.items is not None:
+            yield from _events(decoded(item.items, _Event, intake), intake)
+        elif item.object:
+            yield from _events([item.object], intake)
         elif subject := item.involved_object or item.regarding:
             yield from _occurrences(item, subject)
         else:

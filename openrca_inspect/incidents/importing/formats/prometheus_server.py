@@ -37,6 +37,8 @@ _SELECTOR = re.compile(
     r"""(?:\{(?P<matchers>(?:"(?:[^"\\]|\\.)*+"|'[^']*+'|[^"'}])*+)\}\s*)?"""
 )
 
+_TimesByLabels = dict[frozenset[tuple[str, str]], list[tuple[float, float]]]
+
 
 @dataclass(frozen=True)
 class Server:
@@ -105,12 +107,12 @@ class _Scrapes:
             return {}
         return dict(self._ask(name).get(frozenset(labels.items()), ()))
 
-    def _ask_server(self, name: str) -> dict[frozenset[tuple[str, str]], list[tuple[float, float]]]:
+    def _ask_server(self, name: str) -> _TimesByLabels:
         if not self._selector:
             return {}
         # One metric at a time, since timestamp() drops the name that tells their series apart.
         query = f"timestamp({{__name__={json.dumps(name)},{self._selector['matchers'] or ''}}})"
-        found = defaultdict(list)
+        found: _TimesByLabels = defaultdict(list)
         for page in _pages(self._server, query, *self._steps):
             with suppress(msgspec.ValidationError):
                 for series in msgspec.json.decode(page, type=_Times, strict=False).data.result:
