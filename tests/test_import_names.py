@@ -22,6 +22,7 @@ from tests.import_support import (
     matrix,
     metrics,
     otlp,
+    request_kpis,
     rows,
     saved,
     snapshot,
@@ -125,6 +126,23 @@ def test_rows_that_name_no_namespace_are_given_to_neither():
     imported(*files, "--replace")
     imported("db.log", "--namespace=b")
     assert rows("logs", "component") == [("b/db",)]
+
+
+def test_lines_and_their_requests_follow_their_pods_to_the_service():
+    lines = [
+        {"ts": T + n, "msg": "served", "status": 200, "app": "cart", "pod": f"cart-{n % 2}"}
+        for n in range(600)
+    ]
+    files = saved("a", *lines), saved("b", line(app="cart"))
+    imported(*files, into="together")
+    for file in (*files, files[0]):
+        imported(file)
+    assert rows("logs", "fields")[2] == ('{"written_by":"cart-1","status":200}',)
+    assert rows("logs", "component", "fields") == rows(
+        "logs", "component", "fields", folder="together"
+    )
+    assert request_kpis() == request_kpis("together")
+    assert request_kpis()["cart log_requests:rate"][60] == 1
 
 
 def test_rows_that_would_have_to_be_split_stop_the_import():
@@ -251,7 +269,7 @@ def exports_of_all_kinds():
 @pytest.mark.parametrize("seed", range(6))
 def test_the_order_of_imports_changes_no_name(seed):
     def contents(folder):
-        names = {"spans": "span_id", "logs": "text", "events": "text"}
+        names = {"spans": "span_id", "logs": "fields", "events": "text"}
         tables = [sorted(rows(at, "component", key, folder=folder)) for at, key in names.items()]
         ties = [described(folder).get(key) or None for key in ("runs_on", "service_pattern")]
         return components(folder), metrics(folder), tables, ties

@@ -1,6 +1,5 @@
 """Where readers put their rows: Parquet files in a scratch folder, and an account of each file."""
 
-import math
 import os
 import re
 from collections import Counter
@@ -284,7 +283,7 @@ class Intake:
 
 def nanoseconds(amount: float | None, per_unit: int) -> int | None:
     """None for what is no time or duration. Whole numbers stay exact."""
-    if amount is None or not (math.isfinite(amount) and 0 <= amount * per_unit < LATEST):
+    if amount is None or not 0 <= amount * per_unit < LATEST:
         return None
     return int(amount) * per_unit + round(amount % 1 * per_unit / 1000) * 1000
 

@@ -39,8 +39,8 @@ _NEW = {
         FROM staged_spans JOIN origins USING (origin)""",
     "logs": """
         SELECT file, position, time // 1000000 AS timestamp, component, level, text, unparsed,
-            if(place = '' OR ends_with(component, place), fields,
-                '{"written_by":' || to_json(place) || coalesce(',' || fields[2:], '}')) AS fields,
+            if(place = '' OR ends_with(component, place), fields, with_writer(fields, place))
+                AS fields,
             coalesce(is_fragment, false) AS is_fragment, place
         FROM staged_logs JOIN origins USING (origin)""",
     "events": """
@@ -51,6 +51,13 @@ _NEW = {
 _RENAMED = """
     SELECT -1 AS file, o.* REPLACE (coalesce(new, component) AS component) FROM {rows} o
     LEFT JOIN (FROM renamed WHERE signal = '{table}') ON old = component"""
+# Lines that pass from a pod to its service go on saying whose they are.
+_WITH_WRITERS = """(
+    SELECT o.* REPLACE (if(place IS NULL, fields, with_writer(fields, place)) AS fields)
+    FROM old_file o LEFT JOIN (
+        SELECT DISTINCT old, place FROM renamed JOIN origins ON new = component
+        WHERE signal = 'logs' AND place = split_part(old, '/', -1) AND NOT ends_with(new, place)
+    ) ON old = component)"""
 _REVISION_KEYS = {
     "metrics": "timestamp, component, kpi",
     "events": "timestamp, component, kind, text",
@@ -60,6 +67,8 @@ _TYPES = {"timestamp": "BIGINT", "value": "DOUBLE", "duration": "BIGINT"}
 _MACROS = r"""
 CREATE MACRO base(id) AS if(contains(id, '~'), regexp_replace(id, '~\d+$', ''), id);
 CREATE MACRO bare(id) AS ltrim(base(id), '0');
+CREATE MACRO with_writer(fields, place) AS
+    '{"written_by":' || to_json(place) || coalesce(',' || nullif(fields, '')[2:], '}');
 """
 # What duplicates have in common, and the rows that are judged together with them.
 _KEYS = {
@@ -256,7 +265,7 @@ class Merger:
                         "it. Import into another folder, or pass --replace to discard it."
                     )
         self._view("old_file", parquet)
-        rows = _RENAMED.format(rows="old_file", table=table)
+        rows = _RENAMED.format(rows=_WITH_WRITERS if table == "logs" else "old_file", table=table)
         if key := _REVISION_KEYS.get(table):
             current = f"(FROM old_file ANTI JOIN outdated_{table} USING ({key}))"
             revised = f"FROM revised_{table} ANTI JOIN {current} USING ({key})"

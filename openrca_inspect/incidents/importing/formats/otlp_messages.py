@@ -66,7 +66,7 @@ class _Quantile(_Message):
 
 
 class Buckets(_Message):
-    offset: int = 0
+    offset: Annotated[int, Meta(ge=-(2**31), lt=2**31)] = 0
     bucket_counts: tuple[float, ...] = ()
 
 
