@@ -99,6 +99,11 @@ def test_a_second_job_makes_errors_good_and_a_copy_adds_nothing(tasks):
     assert not {"errors", "unfinished"} & marks(pooled)
 
 
+def test_a_job_that_has_finished_nothing_is_named(tasks):
+    Job("begun").plan(tasks[0])
+    assert "finished none: 1 trial of jobs/begun" in refusal("report", "jobs")
+
+
 def test_a_failed_trial_is_never_taken_for_a_task_that_was_written_since(generated, tasks):
     job = Job()
     job.run(tasks[0], right(tasks[0]))

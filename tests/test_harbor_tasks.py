@@ -237,8 +237,10 @@ def test_the_verifier_gives_each_of_our_scores(generated, encoding):
 
 def test_an_empty_or_binary_answer_earns_0_and_one_that_was_not_collected_nothing(generated):
     (task,) = write_tasks(generated, "num_examples=1")
-    with pytest.raises(SystemExit, match="not collected"):
-        verify(task / "tests/case.json", Path("answer"), Path())
+    Path("link").symlink_to(task / "tests/case.json")
+    for name in ("answer", "link"):
+        with pytest.raises(SystemExit, match="not collected"):
+            verify(task / "tests/case.json", Path(name), Path())
     assert not Path("reward.json").exists()
     for content in (b"", bytes(range(256)) * 4096, b"\xff\xfe\x00\xd8", b"{" * 2**16):
         Path("answer").write_bytes(content)
@@ -260,13 +262,17 @@ def test_only_a_regular_file_of_a_plausible_size_is_collected():
         assert container.read_answer(Path(name)) == b""
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_the_check_refuses_a_container_that_is_not_from_the_compose_file():
+    with pytest.raises(container.SetupFault, match="--env docker"):
+        container.check({})
+
+
 def test_the_check_refuses_absent_changed_or_labelled_telemetry(data):
     (task,) = write_tasks(data, "num_examples=1")
     shutil.copytree(data / "Bank/telemetry", "mount/Bank/telemetry")
     expected = expected_by(task) | {"data_dir": "mount"}
     container.check_telemetry(expected)
-    with pytest.raises(container.SetupFault, match="--env docker"):
-        container.check(expected)
     file = Path("mount", next(iter(expected["sizes"])))
     for damage, said in [
         (lambda: file.with_name("Record.csv").touch(), "holds labels"),

@@ -32,6 +32,7 @@ _CAUSES = {
     "A limit ended the sample before its sandbox was ready.": r"^A limit ended this sample",
     "--max-tokens leaves no room for a prompt.": r"^--max-tokens leaves no room",
     "The sandbox failed its check. See the trial's agent/setup-fault.txt.": r"^HealthcheckError:",
+    "No answer reached the verifier, or it failed.": r"^RewardFileNotFoundError:",
     "The sandbox did not start.": r"No services started|Failed to (?:build|start) docker",
     "The server could not be reached.": r"APIConnectionError|^Connection error",
 }

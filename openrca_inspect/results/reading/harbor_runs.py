@@ -90,11 +90,12 @@ def _read_runs_of(
         run = _run(job, trials, pricing)
         run.unfinished = unfinished.pop(settings, Counter())
         runs.append(run)
-    notes += _left_out(job, lost, has_runs=bool(runs))
+    notes += _left_out(job, lost, sum(unfinished.values(), Counter[str]()).total())
     return runs
 
 
-def _left_out(job: Job, lost: list[str], has_runs: bool) -> list[str]:
+def _left_out(job: Job, lost: list[str], without_run: int) -> list[str]:
+    """`without_run` counts the planned trials of agents that have no row."""
     name = shown_path(job.folder)
     notes = []
     if foreign := sum(not is_ours(lock) for lock in job.planned):
@@ -104,8 +105,9 @@ def _left_out(job: Job, lost: list[str], has_runs: bool) -> list[str]:
             f"In {name}, {listed(dict.fromkeys(lost))} failed, and counts as unfinished since its "
             "task has been moved or changed."
         )
-    if not has_runs and not notes:
-        notes.append(f"Left out, as holding no finished trial of its own: {name}.")
+    if without_run:
+        trials = counted(without_run, "trial")
+        notes.append(f"Left out, as their agent has finished none: {trials} of {name}.")
     return notes
 
 

@@ -43,7 +43,7 @@ def command(action: str) -> list[str]:
 
 
 def check(expected: Expected) -> None:
-    if Path("/proc/1/cmdline").read_text(encoding="utf-8").split("\0")[:-1] != command("idle"):
+    if not Path("/proc/1/cmdline").read_bytes().endswith(f"{SCRIPT}\0idle\0".encode()):
         raise SetupFault("The task's compose file was not used. Run Harbor with --env docker.")
     if _has_route() and not expected["has_network"]:
         raise SetupFault(

@@ -15,7 +15,8 @@ GRADED_FILE = "graded.json"
 
 
 def verify(case_file: Path, answer_file: Path, output: Path) -> None:
-    if not answer_file.is_file():
+    # In rootless Docker the agent is root, and could leave a link to the label in its place.
+    if answer_file.is_symlink() or not answer_file.is_file():
         sys.exit("The answer was not collected, so the agent's container broke. Retry the trial.")
     case = json.loads(case_file.read_bytes())
     answer = _decode(answer_file.read_bytes())
