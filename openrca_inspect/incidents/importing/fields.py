@@ -124,6 +124,9 @@ def refuse_answers(names: Iterable[str]) -> None:
 def level_of(written: str, text: str) -> str:
     """As it is written, or else as the text's start has it. Numbers are syslog's or Bunyan's."""
     if not written or written == "unknown":
+        first_word = text[:9].partition(" ")[0]
+        if first_word in LEVELS:
+            return first_word
         found = _LEVEL_FIRST.match(text) or _LEVEL_IN_TEXT.search(text, 0, 200)
         written = found[found.lastindex or 0] if found else ""
     if written.isascii() and written.isdigit() and len(written) < 3:

@@ -66,7 +66,8 @@ class EntryWriter:
         for entry in entries:
             origin, spare_labels = self._place(entry.labels)
             origins.append(origin)
-            entry.fields.update(spare_labels)
+            if spare_labels:
+                entry.fields.update(spare_labels)
             if has_flags:
                 apply_flags(entry.fields, options)
         self._intake.add_columns(

@@ -145,13 +145,13 @@ def _compiled(*layouts: tuple[str, Callable[[re.Match[str]], Entry]]) -> list[La
 
 
 USUAL = _compiled(
+    (rf"{_LEAD}\[?{_TIME}{_REST}", _time_then_text),
     (
         r"(?:([\w.:-]++) )??([\w.:%-]++(?:, [\w.:]++)*+) \S++ (\S++) "
         rf'\[(\d[^\]]{{15,35}})\] "({_QUOTED})" (\d{{3}}) (\S++)'
         rf'(?: "({_QUOTED})" "({_QUOTED})")?(.*)',
         _access,
     ),
-    (rf"{_LEAD}\[?{_TIME}{_REST}", _time_then_text),
     (
         r"(?P<level>[IWEF])(?P<month>[01]\d)(?P<day>[0-3]\d) (?P<clock>\d\d:\d\d:\d\d\.\d+) +"
         r"(?P<pid>\d+) (?P<caller>\S+)\] ?(?P<rest>.*)",

@@ -10,8 +10,6 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO
 
-import msgspec
-
 from openrca_inspect.incidents.importing.documents import MOST_BYTES, too_large
 from openrca_inspect.incidents.importing.fields import is_level, level_of, with_role
 from openrca_inspect.incidents.importing.intake import LONGEST_TEXT, Intake
@@ -79,6 +77,7 @@ class LogLines:
         self._layouts = _fitting_layouts(texts) if 2 * len(records) < len(texts) else layouts.USUAL
         self._is_json = 2 * len(records) >= len(texts) and bool(records)
         self._streams: dict[str, _Stream] = {}
+        self._ended: list[Entry] = []
         self._latest_time = ""
 
     def release(self) -> None:
@@ -135,10 +134,14 @@ class LogLines:
             if stream.unfinished:
                 body = stream.unfinished + body
                 stream.unfinished = ""
-            yield from self._take(stream, stamp, body)
+            self._take(stream, stamp, body)
+            yield from self._ended
+            self._ended.clear()
         for stream in self._streams.values():
             if stream.unfinished:
-                yield from self._take(stream, self._latest_time, stream.unfinished)
+                self._take(stream, self._latest_time, stream.unfinished)
+        yield from self._ended
+        for stream in self._streams.values():
             if stream.last and stream.last.time:
                 stream.last.is_fragment |= self._is_cut_off
                 yield _closed(stream, stream.last)
@@ -154,31 +157,30 @@ class LogLines:
         self._streams[name] = _Stream(labels, is_named_outside=bool(labels))
         return self._streams[name]
 
-    def _take(self, stream: _Stream, stamp: str, body: str) -> Iterator[Entry]:
-        """The entries that this line brings to an end."""
+    def _take(self, stream: _Stream, stamp: str, body: str) -> None:
         record = json_object(body)
         if record is not None and (stamp or stream.is_named_outside):
             outer = Entry(stamp, "", body, {}, stream.labels if stream.is_named_outside else ())
             entry = self._records.opened_json(outer, record)
-            yield from self._begin(stream, entry, is_record=True)
+            self._begin(stream, entry, is_record=True)
             return
         if record is not None and (self._is_json or not stream.last or self._has_time(record)):
             for entry in self._records.entries(record):
-                yield from self._begin(stream, entry, is_record=True)
+                self._begin(stream, entry, is_record=True)
             return
         if self._is_json and body.startswith('{"'):
             self._intake.skip("lines of JSON that are cut short or damaged", example=body[:60])
             return
         timed = self._timed(body)
         if timed:
-            yield from self._begin(stream, self._completed(timed, stamp, body))
+            self._begin(stream, self._completed(timed, stamp, body))
         elif self._goes_with_last(stream, stamp, body):
             stream.more_lines.append(body)
             stream.size += len(body) + 1
         elif body.strip():
             entry = Entry(stamp, level_of("", body), body, fields_in(body))
             entry.is_fragment = not stream.last and not stamp
-            yield from self._begin(stream, entry)
+            self._begin(stream, entry)
 
     def _has_time(self, record: dict[str, object]) -> bool:
         return bool(with_role("time", record, self._intake.options.columns.get("time")))
@@ -223,14 +225,14 @@ class LogLines:
         previous = stream.more_lines[-1] if stream.more_lines else last.text
         return not stamp or stacks.goes_on(previous, last.time, line, stamp)
 
-    def _begin(self, stream: _Stream, entry: Entry, is_record: bool = False) -> Iterator[Entry]:
+    def _begin(self, stream: _Stream, entry: Entry, is_record: bool = False) -> None:
         last = stream.last
         if stream.is_named_outside or not (entry.labels or is_record):
             entry.labels = stream.labels
         else:
             stream.labels = entry.labels
         if last and last.time:
-            yield _closed(stream, last)
+            self._ended.append(_closed(stream, last))
         elif last:
             stream.waiting.append(_closed(stream, last))
             if len(stream.waiting) > SAMPLED:
@@ -238,9 +240,9 @@ class LogLines:
         if entry.time:
             self._latest_time = entry.time
             for early in stream.waiting:
-                yield msgspec.structs.replace(
-                    early, time=entry.time, labels=early.labels or entry.labels
-                )
+                early.time = entry.time
+                early.labels = early.labels or entry.labels
+                self._ended.append(early)
             if stream.waiting:
                 self._intake.note("Lines before its first time are kept, at that time.")
                 stream.waiting.clear()

@@ -53,6 +53,8 @@ def goes_on(previous: str, entry_stamp: str, line: str, stamp: str) -> bool:
 
 def level_in(text: str) -> str:
     """That of an entry whose first line names none. java.util.logging names it on the second."""
+    if "\n" not in text:
+        return "ERROR" if _CRASH.match(text) else ""
     below = _LEVEL_BELOW.match(text)
     if below:
         return below[1]

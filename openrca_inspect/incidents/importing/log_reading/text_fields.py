@@ -50,7 +50,9 @@ _DECODE = msgspec.json.Decoder(Fields).decode
 def fields_in(text: str) -> Fields:
     """Those of its first line."""
     line = text[:_SEARCHED].partition("\n")[0]
-    fields = pairs_in(line) if "=" in line else {}
+    # Searching is slow, so it starts at the word with the first pair.
+    equals = line.find("=")
+    fields = pairs_in(line[line.rfind(" ", 0, equals) + 1 :]) if equals > 0 else {}
     if line.endswith("}"):
         fields |= flattened(json_object(line[line.find('{"') :]) or {})
     for word, pattern in _REQUESTS:
@@ -78,7 +80,7 @@ def is_all_pairs(line: str) -> bool:
 
 def typed(cell: str) -> str | int | float:
     """A number, if nothing of its spelling is lost, as it would be of a version or an id."""
-    found = _NUMBER.fullmatch(cell)
+    found = _NUMBER.fullmatch(cell) if cell[:1] in "-0123456789" else None
     if not found:
         return cell
     number = float(cell) if found[1] else int(cell)
