@@ -96,6 +96,25 @@ def test_the_model_sees_no_name_that_the_description_does_not_give(make, argumen
         assert name not in seen
 
 
+@pytest.mark.slow
+def test_a_disguise_and_the_toolkit_cover_fields_stacks_and_events():
+    imported()
+    line = '{"time": "2024-11-02T14:12:05Z", "service": "web", "msg": "no", "peer": "cart"}'
+    Path("web.log").write_text(f"{line}\npanic: no\n\tcart.go:1\n", encoding="utf-8")
+    deploy = "time,service,version,message\n2024-11-02T14:11:20Z,cart,2.0,deployed cart 2.0\n"
+    Path("deploys.csv").write_text(deploy, encoding="utf-8")
+    openrca("import", FOLDER, "web.log", "deploys.csv")
+    code = "print(load('logs').to_csv(), load('events').to_csv())"
+    task = custom(data_dir=str(FOLDER), sandbox="local", disguise=1, toolkit=True)
+    (sample,) = run(task, scripted(py(code))).samples
+    (seen,) = results(sample)
+    for words in ('""peer""', "panic: no", ".go:1", "deployed"):
+        assert words in seen
+    assert "cart" not in seen
+    assert "2024-11-02" not in seen
+    assert "event/events.csv" in sample.messages[0].text
+
+
 def linked_files():
     task = custom(data_dir=str(FOLDER), sandbox="local")
     assert task.dataset[0].id == "system-000"

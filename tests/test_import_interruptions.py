@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -15,6 +16,7 @@ import psutil
 import pytest
 
 from openrca_inspect.incidents.importing import journal
+from openrca_inspect.incidents.importing.merging import Merger
 from tests.import_support import T, imported, metrics, saved, snapshot
 
 PROCESSES = multiprocessing.get_context("spawn")
@@ -66,6 +68,21 @@ def before():
 def test_an_interrupted_import_leaves_the_folder_as_it_was(monkeypatch, before, count):
     stop_at_move(count, interrupt, monkeypatch.setattr)
     imported("b.csv", code=1)
+    assert snapshot() == before
+
+
+def test_ctrl_c_within_a_query_gives_no_traceback(monkeypatch, before):
+    def write_for_ever(merger, *_):
+        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        merger._database.execute("SELECT sum(hash(range)) FROM range(1e15::BIGINT)")
+
+    monkeypatch.setattr(Merger, "_write", write_for_ever)
+    # A shell's background job starts with the signal ignored.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        assert imported("b.csv", code=1).strip() == "Aborted!"
+    finally:
+        signal.signal(signal.SIGINT, handler)
     assert snapshot() == before
 
 

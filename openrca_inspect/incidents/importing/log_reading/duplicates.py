@@ -20,6 +20,7 @@ class Extent(NamedTuple):
     first: int
     last: int
     lines: int
+    """-1 for the rows of a folder of format 1."""
     checksum: int
     at_first: int
     at_last: int
@@ -52,39 +53,54 @@ SELECT file, component, first, last, count(*) FILTER (NOT is_fragment) AS lines,
     count(*) FILTER (NOT is_fragment AND timestamp = first) AS at_first,
     count(*) FILTER (NOT is_fragment AND timestamp = last) AS at_last
 FROM new_logs JOIN ends USING (file, component) GROUP BY ALL;
-CREATE VIEW extents AS SELECT -1 AS file, * FROM known_extents UNION ALL BY NAME FROM new_extents
+CREATE VIEW extents AS SELECT -1 AS file, * FROM known_extents UNION ALL BY NAME FROM new_extents;
+CREATE VIEW unrecorded AS FROM known_extents WHERE lines < 0
 """
-# With no lines to be matched, any file counts as another export of these.
+# Format 1 did not record its files, so any twin among its rows makes a duplicate.
 _UNRECORDED_EXTENTS = """
-SELECT component, min(timestamp), max(timestamp), 0, 0, 0, 0 FROM old_rows GROUP BY 1 ORDER BY 1
+SELECT component, min(timestamp), max(timestamp), -1, 0, 0, 0 FROM old_rows GROUP BY 1
 """
-# Format 1 kept no fields, no namespace and no JSON within JSON. Such a row gives way to a new one.
-_SUPERSEDED = f"""
-CREATE TABLE superseded AS
-WITH bare AS (
-    SELECT position, timestamp, component, hash(text) AS whole, {_FIRST_LINE} AS line,
-        row_number() OVER (PARTITION BY timestamp, component, line ORDER BY position) AS nth
-    FROM old_rows WHERE coalesce(fields, '') = ''
+# Format 1 kept no fields, no namespace and no JSON within JSON. Such a row is first made what the
+# same line gives now, and so becomes its twin.
+_UPGRADES = f"""
+CREATE TABLE upgrades AS
+WITH bare AS MATERIALIZED (
+    SELECT position, timestamp, component, hash(text) AS whole, {_FIRST_LINE} AS line
+    FROM old_rows SEMI JOIN unrecorded USING (component)
+    WHERE coalesce(fields, '') = ''
+), names AS (
+    SELECT own, component AS former
+    FROM (SELECT DISTINCT component AS own FROM new_extents), (SELECT DISTINCT component FROM bare)
+    WHERE own = component OR ends_with(own, '/' || component)
+), unseen AS MATERIALIZED (
+    SELECT file, position, timestamp, component, unparsed, text, fields
+    FROM new_logs SEMI JOIN bare USING (timestamp)
+    WHERE hash(timestamp, component, text, coalesce(fields, ''))
+        NOT IN (SELECT hash(timestamp, component, text, coalesce(fields, '')) FROM old_rows)
 ), fuller AS (
-    SELECT file, timestamp, component, fields IS NOT NULL AS has_fields,
-        if(unparsed IS NULL, {_FIRST_LINE}, hash(unparsed)) AS written,
-        unparsed IS NOT NULL AS is_parsed, count(*) AS copies
-    FROM new_logs WHERE timestamp IN (SELECT timestamp FROM bare) GROUP BY ALL
+    SELECT file, position, timestamp, hash(unparsed) AS written FROM unseen
+    WHERE unparsed IS NOT NULL
+    UNION ALL SELECT file, position, timestamp, hash(former, {_FIRST_LINE})
+    FROM unseen JOIN names ON own = component
+    WHERE unparsed IS NULL AND (fields IS NOT NULL OR own <> former)
+), plainer AS (
+    SELECT position, timestamp, unnest([whole, hash(component, line)]) AS written FROM bare
+), pairs AS (
+    SELECT old.position AS old_position, new.file, new.position
+    FROM (SELECT *, row_number() OVER (PARTITION BY timestamp, written ORDER BY position) AS nth
+        FROM plainer) old
+    JOIN (SELECT *, row_number() OVER (PARTITION BY timestamp, written ORDER BY file, position)
+        AS nth FROM fuller) new USING (timestamp, written, nth)
+    QUALIFY row_number() OVER (PARTITION BY old.position ORDER BY new.file, new.position) = 1
 )
-SELECT position, min(file) AS file FROM (
-    SELECT position, file FROM bare JOIN fuller f USING (timestamp)
-    WHERE is_parsed AND written = whole AND nth <= copies
-    UNION ALL
-    SELECT position, file FROM bare JOIN fuller f USING (timestamp)
-    WHERE NOT is_parsed AND written = line AND nth <= copies AND (
-        ends_with(f.component, '/' || bare.component)
-        OR (has_fields AND f.component = bare.component))
-) GROUP BY position
+SELECT -1 AS file, old_position AS position, timestamp, component, level, text, fields
+FROM pairs JOIN new_logs USING (file, position)
 """
+_NO_UPGRADES = "CREATE TABLE upgrades AS FROM old_rows LIMIT 0"
 _SHARED = f"""
 CREATE VIEW all_lines AS SELECT *, hash(timestamp, component, {_FIRST_LINE}) AS words FROM (
-    FROM new_logs
-    UNION ALL BY NAME FROM old_rows WHERE position NOT IN (SELECT position FROM superseded));
+    FROM new_logs UNION ALL BY NAME FROM upgrades
+    UNION ALL BY NAME FROM old_rows ANTI JOIN upgrades USING (position));
 CREATE TABLE shared_words AS SELECT words FROM all_lines GROUP BY 1 HAVING min(file) < max(file)
 """
 # A line that a file repeats was written that often, so each repeat needs a twin of its own. Fields
@@ -138,18 +154,20 @@ SELECT m.file, m.component, e.first, e.last,
 FROM (FROM moments ANTI JOIN wholly USING (file, component)) m
 JOIN new_extents n USING (file, component)
 JOIN extents e ON e.component = m.component AND e.file < m.file
-    AND timestamp BETWEEN e.first AND e.last
+    AND e.lines >= 0 AND timestamp BETWEEN e.first AND e.last
 GROUP BY m.file, m.component, n.first, n.last,
     e.file, e.first, e.last, e.lines, e.checksum, e.at_first, e.at_last
 HAVING sum(twinned) > 0 AND (
-    e.lines = 0 OR sum(twinned_checksum) = e.checksum OR (is_precise AND sum(twinned) >= e.lines)
+    sum(twinned_checksum) = e.checksum OR (is_precise AND sum(twinned) >= e.lines)
     OR (is_within AND (is_precise OR (has_its_first AND has_its_last)))))
 """
 # An export that begins within a stack repeats the end of an entry that the earlier one has whole.
 _DUPLICATES = """
 CREATE TABLE duplicate_lines AS
 SELECT file, position, twin_file, twin_position, differs FROM twins t
-WHERE is_proof OR EXISTS (FROM same_log s WHERE (s.file, s.component) = (t.file, t.component)
+WHERE is_proof OR (twin_file < 0 AND (twin_position IN (SELECT position FROM upgrades) OR EXISTS (
+    FROM unrecorded u WHERE u.component = t.component AND t.timestamp BETWEEN u.first AND u.last)))
+OR EXISTS (FROM same_log s WHERE (s.file, s.component) = (t.file, t.component)
     AND t.timestamp BETWEEN s.first AND s.last)
 UNION ALL
 SELECT file, position, NULL, NULL, false
@@ -194,15 +212,12 @@ def merge_lines(database: DuckDBPyConnection, extents: list[Extent]) -> Merged:
     new = run("SELECT * EXCLUDE (file) FROM new_extents").fetchall()
     extents[:] = sorted({*extents, *(Extent(*row) for row in new)})
 
-    run(_SUPERSEDED)
+    run(_UPGRADES if any(extent.lines < 0 for extent in extents) else _NO_UPGRADES)
     run(_SHARED)
-    rows = "all_lines"
-    dropped = changed = "SELECT file FROM superseded"
-    if run("FROM shared_words LIMIT 1").fetchall():
-        for statement in (_TWINS, _SAME_LOG, _DUPLICATES, _COMPLETED):
-            run(statement)
-        rows = _KEPT
-        dropped += " UNION ALL SELECT file FROM duplicate_lines"
-        changed += " UNION ALL SELECT file FROM completed"
-    duplicates = dict(run(f"SELECT file, count(*) FROM ({dropped}) GROUP BY 1").fetchall())
-    return Merged(rows, duplicates, bool(run(f"{changed} LIMIT 1").fetchall()))
+    if not run("FROM shared_words LIMIT 1").fetchall():
+        return Merged("all_lines", {}, changes_old_rows=False)
+    for statement in (_TWINS, _SAME_LOG, _DUPLICATES, _COMPLETED):
+        run(statement)
+    duplicates = dict(run("SELECT file, count(*) FROM duplicate_lines GROUP BY 1").fetchall())
+    changes = run("SELECT file FROM upgrades UNION ALL SELECT file FROM completed LIMIT 1")
+    return Merged(_KEPT, duplicates, bool(changes.fetchall()))
