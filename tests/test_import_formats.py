@@ -332,7 +332,8 @@ def test_an_ambiguous_file_names_its_flag(lines, flag):
         (b"time,cpu\n2026-03-02 14:07:09,1\n", "'2026-03-02 14:07:09', name no zone"),
         (b'// saved today\n{\n "data": []\n}', "text above its JSON"),
         (b"time,level,message\n1772460000,INFO,\n", "no number in message"),
-        (b"", "neither JSON nor a table"),
+        (b"", "It is empty."),
+        (b"hello", "neither JSON nor a table"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

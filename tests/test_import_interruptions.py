@@ -72,11 +72,13 @@ def test_an_interrupted_import_leaves_the_folder_as_it_was(monkeypatch, before, 
 
 
 def test_ctrl_c_within_a_query_gives_no_traceback(monkeypatch, before):
-    def write_for_ever(merger, *_):
-        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
-        merger._database.execute("SELECT sum(hash(range)) FROM range(1e15::BIGINT)")
+    def write_slowly(merger, *_):
+        key = threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT))
+        key.start()
+        merger._database.execute("SELECT sum(hash(range)) FROM range(200_000_000)")
+        key.join()
 
-    monkeypatch.setattr(Merger, "_write", write_for_ever)
+    monkeypatch.setattr(Merger, "_write", write_slowly)
     # A shell's background job starts with the signal ignored.
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:

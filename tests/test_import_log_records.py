@@ -78,7 +78,10 @@ def test_a_table_of_requests_needs_no_message():
 
 PAIRS = [{"field": f"@{name}", "value": value} for name, value in RECORD.items()]
 WRAPPED = {
-    "Elasticsearch": {"took": 3, "hits": {"hits": [{"_id": n, "_source": RECORD} for n in "ab"]}},
+    "Elasticsearch": {
+        "_shards": {"total": 5},
+        "hits": {"hits": [{"_id": n, "_source": RECORD} for n in "ab"]},
+    },
     "its fields": {"hits": {"hits": [{"fields": {k: [v] for k, v in RECORD.items()}}] * 2}},
     "Splunk": {
         "messages": [{"type": "INFO", "text": "done"}],
@@ -102,10 +105,11 @@ WRAPPED = {
 @pytest.mark.parametrize("indent", [None, 1])
 def test_one_rule_finds_wrapped_records(indent):
     files = (saved(store, json.dumps(answer, indent=indent)) for store, answer in WRAPPED.items())
-    said = imported(*files)
+    said = imported(*files, "--cluster={file}")
     assert said.count(" 2 log lines ") == len(WRAPPED)
-    found = rows("logs", "timestamp", "component", "level", "text")
-    assert {*found} == {(f"{T}000", "cart", "error", "no")}
+    found = rows("logs", "timestamp", "level", "text")
+    assert found == [(f"{T}000", "error", "no")] * 2 * len(WRAPPED)
+    assert all(name.endswith("/cart") for (name,) in rows("logs", "component"))
     assert "Warning" not in said
 
 
@@ -152,6 +156,14 @@ def test_replicas_may_differ_only_in_a_field(field):
     imported(files[0])
     assert "duplicates: 10" in imported(*files)
     assert count() == 30
+
+
+def test_files_that_may_be_copies_or_replicas_are_warned_of():
+    files = log("a", range(3)), log("b", range(3))
+    assert imported(*files).startswith("Warning: b: Its lines are all in a")
+    assert count() == 3
+    imported(*files, "--replace", "--cluster={file}")
+    assert count() == 6
 
 
 def test_a_longer_export_of_one_replica_adds_only_what_is_new():

@@ -52,6 +52,7 @@ LINES = [
     (f"{T}.250 ERROR no", "ERROR", "ERROR no"),
     ("14:00:00.250 [main] ERROR a.B - no", "ERROR", "[main] ERROR a.B - no"),
     ("Mar  2 14:00:00.250 error: no", "error", "error: no"),
+    ("Mar  2 14:00:00.250 ERROR db: no", "ERROR", "ERROR db: no"),
 ]
 
 
@@ -244,9 +245,10 @@ def test_a_log_as_windows_saves_it(encoding):
     assert rows("logs", "text") == [("n\\xe9\n  more" if encoding == "latin-1" else "né\n  more",)]
 
 
-@pytest.mark.parametrize("separator", "\t|")
-def test_a_table_is_no_text_log(separator):
-    lines = (separator.join(row) for row in (("when", "host", "cpu"), (f"{AT}Z", "a", "5")))
+@pytest.mark.parametrize(
+    "lines", [("when\thost\tcpu", f"{AT}Z\ta\t5"), ("host | time | cpu", f"a | {AT}Z | 5")]
+)
+def test_a_table_is_no_text_log(lines):
     imported(saved("a.txt", *lines))
     assert (rows("metrics", "value"), rows("logs", "text")) == ([("5.0",)], [])
 

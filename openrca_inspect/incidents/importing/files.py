@@ -70,6 +70,8 @@ def read_file(path: Path, intake: Intake) -> None:
     try:
         with unpacked(path) as file:
             start = file.read(1024)
+            if not start:
+                return intake.note("It is empty.")
             file.seek(0)
             _read(file, path, intake)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:

@@ -174,11 +174,17 @@ class Merger:
         run(f"CREATE OR REPLACE VIEW every AS FROM new_{table} UNION ALL BY NAME FROM old_rows")
         is_changed = rewrite_all
         if table == "logs":
-            merged, duplicates, changes_old_rows = merge_lines(self._database, self._log_extents)
-            is_changed |= changes_old_rows
-            for file, count in duplicates.items():
+            lines = merge_lines(self._database, self._log_extents)
+            merged = lines.rows
+            is_changed |= lines.changes_old_rows
+            for file, count in lines.duplicates.items():
                 accounts[file].skipped["duplicates"] += count
                 added[file] -= count
+            for file, original in lines.copies.items():
+                accounts[file].warnings[
+                    f"Its lines are all in {accounts[original].name}, so it is taken for a copy. "
+                    "If it is another replica's, import with --replace --cluster '{file}'."
+                ] = None
         else:
             merged = self._each_once(table, staging, added)
         for file, count in added.items():

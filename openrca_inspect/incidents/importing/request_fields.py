@@ -17,7 +17,7 @@ _STATUS = [
 ]
 _LENGTH = re.compile(
     rf"{_GROUP}(?P<name>duration|latency|elapsed(?:time)?|took|timetaken|requesttime|responsetime"
-    r"|processingtime|processtime|dur|rt|time(?=.))(?:in)?"
+    r"|processingtime|processtime|dur|rt|time(?=..))(?:in)?"
     r"(?P<unit>[nuμm]?s|(?:nano|micro|milli|[um])?(?:s|secs?|seconds)|human)?"
 )
 _USUAL_UNITS = {
@@ -42,7 +42,8 @@ _REQUEST_PARTS = [
 def status_keys(keys: Iterable[str]) -> list[str]:
     """Likeliest first."""
     names = sorted(keys)
-    return [key for pattern in _STATUS for key in names if pattern.fullmatch(fold(key))]
+    found = [key for pattern in _STATUS for key in names if pattern.fullmatch(fold(key))]
+    return [*found, "code"] if "code" in names and "method" in names else found
 
 
 def duration_keys(keys: Iterable[str]) -> dict[str, str | None]:

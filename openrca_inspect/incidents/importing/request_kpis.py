@@ -25,10 +25,11 @@ _SHORTEST_COVER = 10_000
 _MOST_KEYS = 50
 
 _UNIT = " ".join(f"WHEN {quoted(unit)} THEN {size}" for unit, size in SECONDS.items())
-# Go writes 1m30.5s, and .NET 00:01:30.5.
+# Go writes 1m30.5s, and .NET 00:01:30.5. What is not plausible is a Unix time.
 _SETUP = rf"""
 CREATE TABLE request_kpis (timestamp BIGINT, component TEXT, kpi TEXT, value DOUBLE);
 CREATE TABLE request_days (prefix TEXT, since BIGINT, until BIGINT);
+CREATE MACRO plausible(seconds) AS if(seconds BETWEEN 0 AND 1e6, seconds, NULL);
 CREATE MACRO seconds_of(parts) AS coalesce(try_cast(parts.h AS DOUBLE), 0) * 3600
     + coalesce(try_cast(parts.m AS DOUBLE), 0) * 60
     + try_cast(parts.amount AS DOUBLE) * CASE parts.unit {_UNIT} END;
@@ -51,7 +52,7 @@ FROM hashed h ANTI JOIN hashed above ON h.parent = above.own
 _OF_LOGS = """
 WITH found AS MATERIALIZED (
     SELECT timestamp, component, timestamp // 86400000 AS day, coalesce({status}) AS code,
-        coalesce({seconds}) AS seconds, coalesce({amount}) AS amount
+        plausible(coalesce({seconds})) AS seconds, coalesce({amount}) AS amount
     FROM (SELECT timestamp, component, json_extract_string(fields, [{paths}]) AS cells
         FROM {rows} WHERE fields <> '' AND json_valid(fields))
     WHERE coalesce(code, seconds, amount) IS NOT NULL
@@ -74,8 +75,8 @@ INSERT INTO request_kpis
 WITH minutes AS (
     SELECT component, timestamp // {_MINUTE} * {_MINUTE} AS minute, count(*) AS served,
         min(timestamp) AS first, max(timestamp) AS last, avg(failed::INTEGER) AS error_share,
-        quantile_cont(seconds, [0.5, 0.99]) FILTER (seconds >= 0 AND isfinite(seconds)) AS seconds,
-        quantile_cont(amount, [0.5, 0.99]) FILTER (amount >= 0 AND isfinite(amount)) AS amount
+        quantile_cont(seconds, [0.5, 0.99]) AS seconds,
+        quantile_cont(amount, [0.5, 0.99]) FILTER (amount >= 0 AND amount < 1e12) AS amount
     FROM requests WHERE timestamp >= $since AND timestamp < $until GROUP BY ALL
 ), paused AS (
     SELECT *, minute - lag(minute) OVER (PARTITION BY component ORDER BY minute) AS pause

@@ -143,7 +143,8 @@ def _read(staging: Staging, sources: Iterable[_Source]) -> None:
             intake.flush()
         except NotTelemetry as error:
             intake.account.format = ""
-            intake.account.notes = {}
+            intake.account.notes.clear()
+            intake.account.skipped.clear()
             intake.account.warnings = {f"It is not imported. {error.message}": None}
         except Unreadable as error:
             problems.append(f"\n  {name}: {error.message}")
@@ -171,7 +172,9 @@ def _merge(
     files: dict[Path, Path | None] = {}
     tables = set()
     is_outdated = read_ledger(folder).format < FORMAT
-    with duckdb.connect(config=settings) as database:
+    with duckdb.connect(config=settings) as database, ExitStack() as stack:
+        # After Ctrl-C a query's threads go on, and closing would wait for them.
+        stack.callback(database.interrupt)
         database.execute("SET enable_progress_bar = false")
         merger = Merger(database, scratch, zone, ledger.log_extents)
         naming = name_rows(database, staging, ledger, folder)

@@ -33,6 +33,8 @@ class Merged(NamedTuple):
     duplicates: dict[int, int]
     """By file."""
     changes_old_rows: bool
+    copies: dict[int, int]
+    """Each new file that may as well be a replica's, with the new file that it is a copy of."""
 
 
 _EXTENT_COLUMNS = pa.schema(
@@ -192,6 +194,12 @@ FROM (SELECT *, (component, timestamp) IN (SELECT (component, last) FROM extents
     FROM all_lines JOIN fuller USING (file, position))
 WHERE new_text <> text OR coalesce(new_fields, '') <> coalesce(fields, '')
 """
+_COPIES = """
+SELECT file, min(twin_file) FROM twins JOIN (FROM new_extents) USING (file, component)
+GROUP BY file, component, lines
+HAVING count(*) FILTER (twin_file >= 0 AND timestamp % 1000 = 0 AND NOT (is_proof OR differs))
+    >= greatest(lines, 1)
+"""
 _KEPT = """(
 SELECT * REPLACE (coalesce(new_text, text) AS text, coalesce(new_fields, fields) AS fields)
 FROM all_lines ANTI JOIN duplicate_lines USING (file, position)
@@ -215,9 +223,10 @@ def merge_lines(database: DuckDBPyConnection, extents: list[Extent]) -> Merged:
     run(_UPGRADES if any(extent.lines < 0 for extent in extents) else _NO_UPGRADES)
     run(_SHARED)
     if not run("FROM shared_words LIMIT 1").fetchall():
-        return Merged("all_lines", {}, changes_old_rows=False)
+        return Merged("all_lines", {}, changes_old_rows=False, copies={})
     for statement in (_TWINS, _SAME_LOG, _DUPLICATES, _COMPLETED):
         run(statement)
     duplicates = dict(run("SELECT file, count(*) FROM duplicate_lines GROUP BY 1").fetchall())
-    changes = run("SELECT file FROM upgrades UNION ALL SELECT file FROM completed LIMIT 1")
-    return Merged(_KEPT, duplicates, bool(changes.fetchall()))
+    changed = run("SELECT file FROM upgrades UNION ALL SELECT file FROM completed LIMIT 1")
+    changes_old_rows = bool(changed.fetchall())
+    return Merged(_KEPT, duplicates, changes_old_rows, dict(run(_COPIES).fetchall()))

@@ -26,8 +26,8 @@ _DATE = (
     rf"|{_WEEKDAY}(?:\d\d?[ /-]{_MONTH}[ /-]\d{{4}}|{_MONTH} +\d\d?,? \d{{4}})"
 )
 _TIME = (
-    rf"(?P<time>(?:{_DATE})(?:[T _:]|, | - ){_CLOCK}{_ZONE}"
-    rf"|{_WEEKDAY}{_MONTH} +\d\d? {_CLOCK}{_ZONE} (?:19|20)\d\d\b)"
+    rf"(?P<time>(?>(?:{_DATE})(?:[T _:]|, | - ){_CLOCK}{_ZONE}"
+    rf"|{_WEEKDAY}{_MONTH} +\d\d? {_CLOCK}{_ZONE} (?:19|20)\d\d\b))"
 )
 _YEARLESS = rf"(?P<month>{_MONTH}) +(?P<day>\d\d?) (?P<clock>{_CLOCK})"
 _LEVEL = r"(?i:trace|debug|info|notice|warn(?:ing)?|error|severe|critical|fatal)\b|[DIWEF],"
@@ -36,7 +36,10 @@ _LEAD = rf"(?P<lead>(?:(?:{_LEVEL}|\[[^\]\d]{{1,40}}[\d ]{{0,9}}\])[ :|-]*+){{0,
 # After a comma or a semicolon comes a table's next cell.
 _REST = r"(?:\]|:?(?=\s|$)|(?=[|\[:]))\s*+(?:[-|]\s++|\|)?(?P<rest>.*)"
 
-_SYSLOG_TAG = r"(?P<host>[\w.:-]+) (?P<tag>[\w./@()-]+)(?:\[(?P<pid>\d+)\])?: ?(?P<rest>.*)"
+_SYSLOG_TAG = (
+    rf"(?!(?:{_LEVEL})[ :])(?P<host>[\w.:-]+) (?P<tag>[\w./@()-]+)(?:\[(?P<pid>\d+)\])?: ?"
+    r"(?P<rest>.*)"
+)
 _POSTGRES_LEVEL = re.compile(
     r"\b(LOG|INFO|NOTICE|WARNING|ERROR|FATAL|PANIC|DEBUG|DETAIL|HINT|STATEMENT|CONTEXT|QUERY):  "
 )

@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import chain, islice
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from openrca_inspect.incidents.importing.documents import MOST_BYTES, too_large
-from openrca_inspect.incidents.importing.fields import is_level, level_of, with_role
+from openrca_inspect.incidents.importing.fields import level_of, with_role
 from openrca_inspect.incidents.importing.intake import LONGEST_TEXT, Intake
 from openrca_inspect.incidents.importing.log_reading import layouts, stacks
 from openrca_inspect.incidents.importing.log_reading.dates import Calendar
@@ -35,6 +35,7 @@ from openrca_inspect.runtime.tables.csv_header import possible_headers
 _COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 _NAMES_ZONE = re.compile(r":\d\d(?:[.,]\d+)?(?:Z| ?[+-]\d| (?:UTC|GMT))|^[\d.]+$")
 _ANSWER = re.compile(r"(?i)\b(?:root[ _-]?cause\s*(?::|=|is\b|was\b)|ground[ _-]?truth)")
+_LETTER = re.compile(r"[^\W\d_]")
 _HEAD_CHARACTERS = 2**22
 _LEAST_TIMED = 0.05
 """The share of its first lines, stacks aside, that must have a time for a file to be a log."""
@@ -85,13 +86,19 @@ class LogLines:
         self._text.detach()
 
     def is_text_log(self) -> bool:
-        if self._prefixes.are_present:
-            return True
         texts = [line for line in self._head if stacks.may_begin_entry(line)]
-        timed = [line for line in texts if self._timed(line)]
-        if not timed or len(timed) < _LEAST_TIMED * len(texts) or texts[0].startswith("# "):
+        if not texts or texts[0].startswith("# ") or "\0" in texts[0]:
             return False
-        return "\0" not in texts[0].lstrip("\0") and not self._has_header(texts, timed[0])
+        if self._prefixes.are_present:
+            return not self._names_time(texts[:1])
+        timed = {line: entry for line in texts if (entry := self._timed(line))}
+        has_words = any(_LETTER.search(entry.text) for entry in timed.values())
+        if not has_words or sum(line in timed for line in texts) < _LEAST_TIMED * len(texts):
+            return False
+        # A table's rows begin with times too.
+        first_timed = next(iter(timed))
+        above = texts[: texts.index(first_timed)][:_FEW_LINES]
+        return not (self._names_time(above) or _are_rows_of_a_table(above[-1:], first_timed))
 
     def read(self) -> None:
         self._intake.account.format = "JSON logs" if self._is_json else "Text logs"
@@ -113,16 +120,10 @@ class LogLines:
             line = line.rstrip("\n").lstrip("\0")
             yield _COLOUR.sub("", line) if "\x1b" in line else line
 
-    def _has_header(self, texts: list[str], first_timed: str) -> bool:
-        """A table's rows begin with times too."""
-        above = texts[: texts.index(first_timed)][:_FEW_LINES]
-        chosen = self._intake.options.columns.get("time")
-        for row in possible_headers("\n".join(above)):
-            width = len(next(possible_headers(first_timed, row.separator)).names)
-            is_as_wide = row.first_line == len(above) and len(row.names) == width
-            if len(row.names) > 1 and (is_as_wide or with_role("time", row.names, chosen)):
-                return True
-        return False
+    def _names_time(self, lines: list[str]) -> bool:
+        """Whether one of them is a table's header with a column of times."""
+        rows = possible_headers("\n".join(lines))
+        return any(len(row.names) > 1 and self._has_time(row.names) for row in rows)
 
     def _entries(self) -> Iterator[Entry]:
         for line in chain(self._head, self._lines):
@@ -182,8 +183,8 @@ class LogLines:
             entry.is_fragment = not stream.last and not stamp
             self._begin(stream, entry)
 
-    def _has_time(self, record: dict[str, object]) -> bool:
-        return bool(with_role("time", record, self._intake.options.columns.get("time")))
+    def _has_time(self, names: Iterable[str]) -> bool:
+        return bool(with_role("time", names, self._intake.options.columns.get("time")))
 
     def _timed(self, line: str) -> Entry | None:
         if line[:1] in " \t":
@@ -280,15 +281,18 @@ def _first_lines(lines: Iterator[str]) -> list[str]:
     return head
 
 
+def _are_rows_of_a_table(header: list[str], row: str) -> bool:
+    splits = zip(possible_headers("".join(header)), possible_headers(row), strict=False)
+    return any(len(names.names) == len(cells.names) > 1 for names, cells in splits)
+
+
 def _fitting_layouts(lines: list[str]) -> list[layouts.Layout]:
     def timed_by(chosen: list[layouts.Layout]) -> list[Entry]:
         return [entry for line in lines if (entry := layouts.timed_line(line, chosen))]
 
     usual = len(timed_by(layouts.USUAL))
     tagged = timed_by(layouts.SYSLOG)
-    hosts = {dict(entry.labels)["host"] for entry in tagged}
-    is_syslog = any(entry.fields for entry in tagged) and len(tagged) > 0.8 * usual
-    if is_syslog and not any(map(is_level, hosts)):
+    if any("pid" in entry.fields for entry in tagged) and len(tagged) > 0.8 * usual:
         return layouts.SYSLOG + layouts.USUAL
     for loose in layouts.LOOSE:
         if len(timed_by([*layouts.USUAL, loose])) > max(2 * usual, len(lines) // 4):

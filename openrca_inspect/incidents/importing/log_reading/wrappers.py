@@ -38,7 +38,8 @@ def is_cut_short(document: Fields, records: int, depth: int = 3) -> bool:
             total = value.get("value") if isinstance(value, dict) else value
             if isinstance(total, int | float) and total > records:
                 return True
-        elif depth and isinstance(value, dict) and is_cut_short(value, records, depth - 1):
+        is_about_records = isinstance(value, dict) and name not in ("shards", "clusters")
+        if depth and is_about_records and is_cut_short(value, records, depth - 1):
             return True
     return False
 
