@@ -118,6 +118,11 @@ def test_a_record_may_be_wrapped_alone_and_a_list_may_be_a_field():
     assert rows("logs", "component", "text") == [("cart", "no")] * 2
 
 
+def test_an_answer_may_have_text_around_it():
+    imported(saved("a", "$ curl", WRAPPED["Elasticsearch"], "done"))
+    assert rows("logs", "text") == [("$ curl",), ("no",), ("no",), ("done",)]
+
+
 def test_an_answer_that_is_one_page_of_more_is_warned_of():
     answer = {"hits": {"total": {"value": 90}, "hits": [{"_source": RECORD}] * 2}}
     assert imported(saved("a", answer)).startswith("Warning: a: It says that its query has more")

@@ -165,7 +165,9 @@ class LogLines:
             entry = self._records.opened_json(outer, record)
             self._begin(stream, entry, is_record=True)
             return
-        if record is not None and (self._is_json or not stream.last or self._has_time(record)):
+        # Among text, JSON with no time of its own is something that the entry before prints.
+        may_be_printed = not self._is_json and stream.last and stream.last.time
+        if record is not None and (not may_be_printed or self._has_time(record)):
             for entry in self._records.entries(record):
                 self._begin(stream, entry, is_record=True)
             return

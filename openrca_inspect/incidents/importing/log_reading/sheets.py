@@ -13,7 +13,7 @@ from openrca_inspect.incidents.importing.log_reading.records import Records
 from openrca_inspect.incidents.importing.request_fields import request_keys
 
 # What Splunk and Grafana work out from the time and the line.
-_DERIVED = re.compile(r"date_\w+|punct|linecount|time(start|end)pos|tsNs|labelTypes")
+_DERIVED = re.compile(r"(?i)date_\w+|punct|linecount|time(start|end)pos|tsNs|labelTypes")
 _CLIENT = re.compile(r"(client|remote|src|source|c)(ip|addr|address)?|ip|(http)?useragent")
 
 
