@@ -78,7 +78,7 @@ class OpenRCATaskset(vf.Taskset[OpenRCATask, OpenRCAConfig]):
     @cached_property
     def environment(self) -> Environment:
         """A taskset is not told whether it is for training, so it lists every case by default."""
-        arguments = self.arguments | {"split": self.config.split or "all"}
+        arguments: dict[str, Any] = self.arguments | {"split": self.config.split or "all"}
         return Environment(**arguments)
 
     def load(self) -> Iterator[OpenRCATask]:
