@@ -2,7 +2,7 @@
 
     python -m benchmarks.csv_cache DATA_DIR SYSTEM
 
-It takes the system's largest file, such as that of a day from `openrca synth --size 1.0`. Each read
+It takes the system's largest file, such as that of a day from `openrca synth --size real`. Each read
 runs in a new sandbox. Storing is timed from the host, with its container's start.
 """
 

@@ -10,10 +10,10 @@ def counted(number: int, noun: str) -> str:
     return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
-def listed(items: Iterable[str]) -> str:
+def listed(items: Iterable[str], most: int = _MAX_LISTED) -> str:
     names = list(items)
-    more = f" and {len(names) - _MAX_LISTED} more" if len(names) > _MAX_LISTED else ""
-    return ", ".join(names[:_MAX_LISTED]) + more
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def rows_named(numbers: Iterable[int]) -> str:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from openrca_inspect.data.source import Source
 from openrca_inspect.data.survey import Survey
+from openrca_inspect.plurals_and_lists import listed
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.files import make_open_folder, open_to_all, remove_all_but
 from openrca_inspect.runtime.pull.cache import Scope
@@ -72,9 +73,8 @@ def _described_files(source: Source, system: System) -> dict[str, int]:
         else:
             left_out.append(path.removeprefix(f"{system.name}/"))
     if left_out:
-        more = f" and {len(left_out) - _FILES_SHOWN} more" if len(left_out) > _FILES_SHOWN else ""
         logger.warning(
-            f"The model will not see {', '.join(left_out[:_FILES_SHOWN])}{more}, since a name can "
+            f"The model will not see {listed(left_out, _FILES_SHOWN)}, since a name can "
             "give an answer away. To show a file, describe it as a table or name it in `notes`."
         )
     return described

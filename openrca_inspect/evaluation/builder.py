@@ -30,6 +30,7 @@ from openrca_inspect.evaluation.pull_progress import register_source
 from openrca_inspect.evaluation.solver_image import SolverImage
 from openrca_inspect.evaluation.supervisor import Day, Supervisor
 from openrca_inspect.evaluation.viewer import viewer_config
+from openrca_inspect.plurals_and_lists import listed
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.pull.cache import Scope
 from openrca_inspect.runtime.pull.download import check_disk
@@ -174,10 +175,9 @@ def find_gaps(options: Options, source: Source, cases: list[Case]) -> list[str]:
         days = {case.plain.day for case in cases if case.system.name == system.name}
         gaps += source.gaps(system, days, every_day=bool(days) and options.telemetry == "system")
     if gaps:
-        more = f" and {len(gaps) - _GAPS_SHOWN} more" if len(gaps) > _GAPS_SHOWN else ""
         logger.warning(
             f"{options.dataset if source.cache else source.root} lacks "
-            f"{', '.join(gaps[:_GAPS_SHOWN])}{more}. The log marks this run as partial, and a "
+            f"{listed(gaps, _GAPS_SHOWN)}. The log marks this run as partial, and a "
             "case with no telemetry for its own day is a sample error."
         )
     return gaps

@@ -12,6 +12,8 @@ from collections.abc import Mapping
 from inspect_ai.log import EvalLog, EvalSampleSummary, read_eval_log_sample_summaries_async
 from inspect_ai.util import display_type
 
+from openrca_inspect.plurals_and_lists import listed
+
 _CAUSES_SHOWN = 5
 _SAMPLES_SHOWN = 3
 _CAUSE_CHARACTERS = 700
@@ -83,10 +85,7 @@ def _causes(errors: Mapping[str, str]) -> list[str]:
     commonest = sorted(samples_by_cause.items(), key=lambda item: len(item[1]), reverse=True)
     lines = []
     for cause, names in commonest[:_CAUSES_SHOWN]:
-        listed = ", ".join(sorted(names)[:_SAMPLES_SHOWN])
-        if len(names) > _SAMPLES_SHOWN:
-            listed += f" and {len(names) - _SAMPLES_SHOWN} more"
-        lines.append(f"  {listed}: {cause}")
+        lines.append(f"  {listed(sorted(names), _SAMPLES_SHOWN)}: {cause}")
     if len(commonest) > _CAUSES_SHOWN:
         lines.append(f"  The log has {len(commonest) - _CAUSES_SHOWN} other message(s).")
     return lines
