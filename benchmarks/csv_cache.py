@@ -2,8 +2,8 @@
 
     python -m benchmarks.csv_cache DATA_DIR SYSTEM
 
-It takes the system's largest file, such as that of a day from `openrca synth --size real`. Each read
-runs in a new sandbox. Storing is timed from the host, with its container's start.
+It takes the system's largest file, such as that of a day from `openrca synth --size real`. Each
+read runs in a new sandbox. Storing is timed from the host, with its container's start.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from tempfile import TemporaryDirectory
 from openrca_inspect.data.csv_cache import top_folder
 from openrca_inspect.training import Environment
 
-# `scanned` adds one pass over every column, so that every page of a stored frame is touched.
+# `filtered` adds what most models do next. Its rows lie all over the file, as real ones do.
 CELL = """
 import time
 def private_mb():
@@ -27,8 +27,8 @@ def private_mb():
 began = time.perf_counter()
 frame = pd.read_csv(DATA_DIR + {path!r}, usecols={usecols!r})
 figures = dict(read=time.perf_counter() - began, private_mb=private_mb())
-frame.max(), frame.count()
-figures['scanned'] = time.perf_counter() - began
+window = frame[frame['timestamp'] % 48 == 0]
+figures['filtered'] = time.perf_counter() - began
 print(json.dumps(figures))
 """
 
@@ -66,8 +66,8 @@ async def compare(data: Path, system: str, file: Path, rounds: int) -> None:
             ("pandas", False, None),
             ("first", True, None),
             ("served", True, None),
-            ("pandas, 2 columns", False, [0, 1]),
-            ("served, 2 columns", True, [0, 1]),
+            ("pandas, 2 columns", False, ["timestamp", "cmdb_id"]),
+            ("served, 2 columns", True, ["timestamp", "cmdb_id"]),
         ):
             ways.setdefault(name, []).append(
                 await read_once(data, system, file, csv_cache, usecols)
@@ -83,7 +83,7 @@ async def compare(data: Path, system: str, file: Path, rounds: int) -> None:
     storing = middle["first"]["start"] - served["start"]
     print(f"{file.name}: {file.stat().st_size / 1e9:.2f} GB, stored as {stored / 1e9:.2f} GB")
     print(f"A read is {plain['read'] / served['read']:.0f} times faster")
-    print(f"With a scan, {plain['scanned'] / served['scanned']:.1f} times")
+    print(f"With a filter, {plain['filtered'] / served['filtered']:.1f} times")
     print(f"It takes {served['private_mb'] / plain['private_mb']:.1%} of the private memory")
     print(f"Storing costs {storing / plain['read']:.2f} plain reads")
 

@@ -182,6 +182,15 @@ def test_a_mixed_column_keeps_its_values_and_its_warning(cache):
         pd.read_csv(csv)
 
 
+def test_text_of_many_chunks_is_the_same_when_rows_are_picked(cache):
+    whole = [("é漢", MANY - 7), ("gw01", 7)]
+    csv = cache.store(table(whole=whole, with_gaps=[("x", MANY - 1), ("", 1)]))
+    assert check_every_way(cache, csv)
+    ours, theirs = (read(csv).iloc[[MANY - 1, 0, MANY // 2]] for read in (pd.read_csv, PANDAS_OWN))
+    assert_same(ours, theirs)
+    assert ours.memory_usage().equals(theirs.memory_usage())
+
+
 def test_a_column_that_a_selection_reads_otherwise_is_left_to_pandas(cache):
     """Among whole numbers `-0` is 0, and among fractions it is -0.0."""
     csv = cache.store(table(value=[("-0", 2**18 - 1), ("0.5", 9)]))
