@@ -137,8 +137,8 @@ def test_a_crash_is_no_part_of_a_routine_entry():
 
 
 def test_lines_before_the_first_time_are_kept():
-    said = imported(saved("db.log", "Starting", "  in /data", f"{AT}Z ready"))
-    assert entries("text") == [(0, "Starting\n  in /data"), (0, "ready")]
+    said = imported(saved("db.log", "Hello, world", "  in /data", f"{AT},000Z ready"))
+    assert entries("text") == [(0, "Hello, world\n  in /data"), (0, "ready")]
     assert "before its first time are kept" in said
 
 
@@ -180,6 +180,11 @@ def test_a_nodes_file_names_its_pod_and_has_long_lines_in_parts():
     saved(folder / "0.log", f'{STAMP} stdout P {{"msg": "he', f'{STAMP} stdout F llo"}}')
     imported("pods")
     assert rows("logs", "component", "text") == [("cart-0", "hello")]
+
+
+def test_docker_repeats_its_stamp_within_a_long_line():
+    imported(saved("cart.log", f"{STAMP} {'a' * 2**14}{STAMP} end"))
+    assert rows("logs", "text") == [("a" * 2**14 + "end",)]
 
 
 def test_compose_keeps_its_containers_lines_apart():

@@ -37,7 +37,8 @@ from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.systems.folders import RECORD_FILE, SYSTEM_FILE
 
 _TRIED = 20
-_LOG_TIME = re.compile(rb'^(?!.*"traceID").*"[^"]*(?:[tT]ime|[dD]ate|\bts)[^"]*"\s*:', re.DOTALL)
+_TIME_KEY = re.compile(rb'(?:[tT]ime(?:stamp)?|[dD]ate|"ts)"\s*:')
+_JAEGER_KEY = re.compile(rb'"(?:traceID|spanID|spans|processes)"\s*:')
 
 _Reader = Callable[[Iterable[Document], Intake], None]
 
@@ -136,8 +137,10 @@ def _formats(document: Document) -> Iterator[tuple[str, _Reader]]:
     if datadog.is_answer(fields):
         yield "Datadog", datadog.read
     is_response = "data" in keys and keys <= {"data", "total", "limit", "offset", "errors"}
-    # Other stores answer with `data` too.
-    is_response = is_response and not _LOG_TIME.search(memoryview(fields["data"])[:2000])
+    if is_response:
+        # Log stores answer with `data` too.
+        start = memoryview(fields["data"])[:2000]
+        is_response = bool(_JAEGER_KEY.search(start) or not _TIME_KEY.search(start))
     # A log may name the span that it was written in.
     is_log = with_role("text", keys) or with_role("level", keys)
     is_span = {"traceID", "spanID", "operationName"} <= keys and not is_log

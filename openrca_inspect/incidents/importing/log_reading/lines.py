@@ -30,7 +30,7 @@ from openrca_inspect.incidents.importing.log_reading.text_fields import (
     pairs_in,
 )
 from openrca_inspect.incidents.importing.options import NotTelemetry
-from openrca_inspect.runtime.tables.csv_header import possible_headers
+from openrca_inspect.runtime.tables.csv_header import SEPARATORS, possible_headers
 
 _COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 _NAMES_ZONE = re.compile(r":\d\d(?:[.,]\d+)?(?:Z| ?[+-]\d| (?:UTC|GMT))|^[\d.]+$")
@@ -96,9 +96,9 @@ class LogLines:
         if not has_words or sum(line in timed for line in texts) < _LEAST_TIMED * len(texts):
             return False
         # A table's rows begin with times too.
-        first_timed = next(iter(timed))
-        above = texts[: texts.index(first_timed)][:_FEW_LINES]
-        return not (self._names_time(above) or _are_rows_of_a_table(above[-1:], first_timed))
+        above = texts[: texts.index(next(iter(timed)))][:_FEW_LINES]
+        rows = [line.replace(entry.time, "time") for line, entry in timed.items()][:_FEW_LINES]
+        return not (self._names_time(above) or (above and _are_a_table([above[-1], *rows])))
 
     def read(self) -> None:
         self._intake.account.format = "JSON logs" if self._is_json else "Text logs"
@@ -283,9 +283,12 @@ def _first_lines(lines: Iterator[str]) -> list[str]:
     return head
 
 
-def _are_rows_of_a_table(header: list[str], row: str) -> bool:
-    splits = zip(possible_headers("".join(header)), possible_headers(row), strict=False)
-    return any(len(names.names) == len(cells.names) > 1 for names, cells in splits)
+def _are_a_table(lines: list[str]) -> bool:
+    for separator in SEPARATORS:
+        widths = {len(row.names) for row in possible_headers("\n".join(lines), separator)}
+        if len(widths) == 1 and widths != {1}:
+            return True
+    return False
 
 
 def _fitting_layouts(lines: list[str]) -> list[layouts.Layout]:

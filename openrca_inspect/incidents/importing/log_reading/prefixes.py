@@ -34,7 +34,8 @@ class Prefixes:
 
     def __init__(self, head: list[str]) -> None:
         lines = [line for line in head if line.strip()]
-        names = [found[1] for found in map(_COMPOSE.match, lines) if found]
+        named = (_COMPOSE.match(line) or _COMPOSE_EXIT.match(line) for line in lines)
+        names = [found[1] for found in named if found]
         is_compose = 2 * len(names) > len(lines) and not any(map(is_level, names))
         self._names = [_COMPOSE, _COMPOSE_EXIT] if is_compose else []
         if any(map(_KUBECTL.match, lines)):
@@ -59,7 +60,11 @@ class Prefixes:
         name, line = self._named(line)
         stamp = _STAMP.match(line) if self._has_stamps else None
         if stamp:
-            return name, stamp[1], line[stamp.end() :], stamp[3] == "P"
+            text = line[stamp.end() :]
+            if len(text.encode()) >= _DOCKER_PART:
+                # `docker logs` repeats the stamp before each part.
+                text = text.replace(stamp[0], "")
+            return name, stamp[1], text, stamp[3] == "P"
         return name, "", line, False
 
     def _named(self, line: str) -> tuple[str, str]:
