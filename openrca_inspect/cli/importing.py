@@ -89,7 +89,8 @@ def import_(
     """Turn exports into a folder for diagnose and custom.
 
     FILES are files or folders of OTLP, Prometheus, Jaeger, Zipkin, Tempo or Loki JSON, logs as text
-    or JSON, or CSV such as Grafana's. They may be gzipped. DIR is made, or added to.
+    or JSON, CloudWatch's or Datadog's metrics, alerts, Kubernetes' events, or CSV such as
+    Grafana's. They may be gzipped. DIR is made, or added to.
     """
     from openrca_inspect.cases.records import recorded_candidates
     from openrca_inspect.incidents.importing.formats.prometheus_server import Server

@@ -58,14 +58,15 @@ WITH keyed AS NOT MATERIALIZED (
     FROM points JOIN streams USING (series)
 ), judged AS (
     SELECT *, first(file) OVER same AS first_file, first(value) OVER same AS first_value,
-        NOT (differ(value, first_value) OR differ(total, first(total) OVER same))
-            OR file > min(file) OVER (PARTITION BY stream, time, value, total) AS is_known
+        first(total) OVER same AS first_total,
+        file > min(file) OVER (PARTITION BY stream, time, value, total) AS is_copy
     FROM keyed SEMI JOIN (
         SELECT stream, time FROM keyed GROUP BY ALL HAVING count(*) > 1) USING (stream, time)
     WINDOW same AS (PARTITION BY stream, time ORDER BY file, position)
 )
-SELECT *, NOT is_known AND is_strict NOT NULL AS is_conflict FROM judged
-WHERE file >= 0 AND (file > first_file OR (is_strict AND NOT is_known))
+SELECT *, is_strict NOT NULL AND NOT is_copy
+    AND (differ(value, first_value) OR differ(total, first_total)) AS is_conflict
+FROM judged WHERE file >= 0 AND (file > first_file OR (is_strict AND is_conflict))
 """
 # Two clusters' exports may be on different grids. Then no time has two values, but all disagree.
 _ZIGZAGS = """
