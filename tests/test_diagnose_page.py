@@ -186,6 +186,13 @@ def test_a_long_stack_keeps_its_time_and_exception_and_is_whole_in_the_json():
     assert first["victims"][1] == {"component": "web", "path": ["web", "cart", "db"]}
 
 
+def test_a_stack_that_two_suspects_quote_is_shown_once():
+    errors = (finding(line=LogLine(at(12), STACK)),)
+    found = diagnosis(suspect("db", 0.9, findings=errors), suspect("cart", 0.3, findings=errors))
+    text = as_text(Overview(found))
+    assert (text.count("ERROR save failed"), text.count("SQLException")) == (2, 1)
+
+
 def test_a_plot_shows_its_own_change_beside_a_far_larger_one():
     drawn = plot(finding(later=9), suspect("db", 1))
     assert [label for _, label in drawn.levels] == ["0 ms", "50 ms", "100 ms", "150 ms"]

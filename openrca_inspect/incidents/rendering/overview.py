@@ -3,9 +3,17 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from openrca_inspect.evidence.diagnosis import STANDS_OUT, UNKNOWN, Diagnosis, Event, Suspect
+from openrca_inspect.evidence.diagnosis import (
+    STANDS_OUT,
+    UNKNOWN,
+    Diagnosis,
+    Event,
+    LogLine,
+    Suspect,
+)
 from openrca_inspect.evidence.plain_text import chance, clipped
 from openrca_inspect.evidence.plan import MINUTE
+from openrca_inspect.incidents.rendering.quotes import main_rows
 from openrca_inspect.plurals_and_lists import counted, listed
 
 EVENT_LENGTH = 300
@@ -74,9 +82,8 @@ class Overview:
         others = [suspect for suspect in self.shown if _stands_out(suspect)][1:]
         if others:
             remarks.append(f"Also likely: {self._named(others)}.")
-        if not self.blamed:
-            weak = "These are the likeliest suspects, and all are weak."
-            remarks.append(weak if self.shown else "No component's telemetry changes.")
+        if self.shown and not self.blamed:
+            remarks.append("The suspects below are all weak.")
         return remarks
 
     @property
@@ -123,6 +130,15 @@ class Overview:
             what = clipped(deploy.text, EVENT_LENGTH).rstrip(".")
             sentences.insert(0, f"Deploy at {self.clock(deploy.time)}: {what}.")
         return sentences
+
+    def rows_of(self, line: LogLine, suspect: Suspect) -> list[str]:
+        """A cause and its victim may quote the same line. Its stack is shown only once."""
+        rows = main_rows(line) or [""]
+        earlier = self.shown[: self.shown.index(suspect)]
+        findings = [one for other in earlier if not self.is_faint(other) for one in other.findings]
+        if len(rows) > 1 and any(finding.line == line for finding in findings):
+            return [rows[0], "[The stack is shown above.]"]
+        return rows
 
     def is_faint(self, suspect: Suspect) -> bool:
         is_first = suspect is self.diagnosis.suspects[0]

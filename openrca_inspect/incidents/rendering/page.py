@@ -16,7 +16,7 @@ from openrca_inspect.incidents.rendering.call_graph import SLOW_FACTOR, SLOW_MS,
 from openrca_inspect.incidents.rendering.opinion import opinion_section
 from openrca_inspect.incidents.rendering.overview import Overview
 from openrca_inspect.incidents.rendering.plots import plot
-from openrca_inspect.incidents.rendering.quotes import all_rows, claim, main_rows
+from openrca_inspect.incidents.rendering.quotes import all_rows, claim
 from openrca_inspect.incidents.rendering.timeline import Timeline, timeline
 from openrca_inspect.plurals_and_lists import counted
 
@@ -30,7 +30,7 @@ def as_html(overview: Overview, title: str, opinion: Opinion | None = None) -> s
         lstrip_blocks=True,
         finalize=_without_controls,
     )
-    filters = (all_rows, chance, claim, counted, main_rows, plot, _around_exceptions, _duration)
+    filters = (all_rows, chance, claim, counted, plot, _around_exceptions, _duration)
     templates.filters |= {function.__name__.lstrip("_"): function for function in filters}
     moments = timeline(overview)
     return templates.get_template("page.html").render(

@@ -6,7 +6,7 @@ import textwrap
 from openrca_inspect.evidence.diagnosis import Suspect
 from openrca_inspect.evidence.plain_text import chance, one_line
 from openrca_inspect.incidents.rendering.overview import Overview
-from openrca_inspect.incidents.rendering.quotes import claim, main_rows
+from openrca_inspect.incidents.rendering.quotes import claim
 from openrca_inspect.incidents.rendering.timeline import timeline
 
 _WIDEST = 100
@@ -47,7 +47,7 @@ def _suspect(place: int, suspect: Suspect, overview: Overview) -> list[str]:
         lines.append(wrapped(claim(finding), f"{margin}- "))
         if finding.line:
             # Not wrapped, so that it can be copied and searched for.
-            first, *stack = main_rows(finding.line) or [""]
+            first, *stack = overview.rows_of(finding.line, suspect)
             rows = [f"{overview.clock(finding.line.time)} {first}", *stack]
             lines += [f"{margin}  | {row}" for row in rows]
     return lines + [wrapped(sentence, f"{margin}- ") for sentence in overview.context(suspect)]
