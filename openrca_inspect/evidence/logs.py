@@ -101,7 +101,7 @@ def _read(reader: Reader, table: Section) -> tuple[pd.DataFrame, Floats, Floats]
     place_of_line = pd.Index(keys[kept.index]).get_indexer(pd.Index(lines["key"].to_numpy()))
     line_from = Examples(lines, place_of_line, since).line_from
     kept = kept.reset_index(drop=True)
-    kept["line_from"] = [partial(line_from, at) for at in kept.index]
+    kept["line_from"] = np.array([partial(line_from, at) for at in kept.index])
     kept["source"] = [line_from(at, reader.plan.start).text for at in kept.index]
 
     minutes = (until - since) // MINUTE
@@ -133,7 +133,8 @@ def _templates(batch: pa.Table, texts: dict[str, int]) -> Ints:
     for pattern, mask in _MASKS:
         masked = pc.replace_substring_regex(masked, pattern, mask)
     masked = pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(masked, 0, _TEMPLATE_LENGTH))
-    return numbered(pa.chunked_array([masked]), texts)[encoded.indices.to_numpy()]
+    template_of_shape = numbered(pa.chunked_array([masked]), texts)
+    return np.asarray(template_of_shape[encoded.indices.to_numpy()])
 
 
 def _with_telling_fields(lines: pa.Array, level: pa.Array, fields: pa.Array) -> pa.Array:
@@ -202,7 +203,8 @@ def _lapses(rows: pd.DataFrame, since: int, counts: Floats, spans: dict[str, Ste
     line_from = dict(zip(keys, routine["line_from"].tolist(), strict=True))
     for panel in panels:
         steps = zip(panel.rows["component"].tolist(), panel.rows["step"].tolist(), strict=True)
-        panel.rows["line_from"] = [partial(line_from[step], backwards=True) for step in steps]
+        earlier_lines = [partial(line_from[step], backwards=True) for step in steps]
+        panel.rows["line_from"] = np.array(earlier_lines)
     return panels
 
 
