@@ -1,15 +1,18 @@
 """The CSV cache in evals and episodes: who gets which frames, and how much disk they take."""
 
 import asyncio
+import os
 import shutil
 from collections import Counter, namedtuple
 
 import pytest
 
 from openrca_inspect import bank, guess
+from openrca_inspect.backends.admission import Gate
 from openrca_inspect.backends.csv_cache import CsvCache
 from openrca_inspect.backends.local import Local
 from openrca_inspect.data import csv_cache
+from openrca_inspect.evaluation import builder
 from openrca_inspect.runtime.csv_cache.entries import SANDBOX_FOLDER
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.pull.cache import Scope
@@ -76,6 +79,23 @@ def task(data, **arguments):
 
 def served(log):
     return [sample.store.get("OpenRCA:served_reads", 0) for sample in log.samples]
+
+
+@pytest.fixture
+def cache_of(monkeypatch):
+    """Gives a task's cache, and its days."""
+    caches = []
+    new = builder.new_csv_cache
+    monkeypatch.setattr(builder, "new_csv_cache", lambda run: caches.append(new(run)) or caches[-1])
+
+    def build(data, **arguments):
+        samples = task(data, telemetry="day", **arguments).dataset
+        return caches[-1], [Scope("Bank", sample.metadata["day"]) for sample in samples]
+
+    yield build
+    for cache in caches:
+        for user in ("first", "second"):
+            cache.release(user)
 
 
 def frames():
@@ -150,6 +170,62 @@ def test_a_later_run_stores_what_has_changed_and_drops_what_is_gone(three_days, 
     assert [frame.parts[-3] for frame in frames()] == ["2021_03_04", "2021_03_06"]
 
 
+def test_a_day_without_room_is_stored_once_another_is_done(three_days, cache_of, made):
+    cache, days = cache_of(three_days, csv_cache="4m")
+    said = []
+    asyncio.run(cache.prepare(days[0], "first", said.append))
+    asyncio.run(cache.prepare(days[1], "second", said.append))
+    assert "more of the disk, or of -T csv_cache" in said[-1]
+    assert not cache.has_work(days[1])
+    cache.release("first")
+    asyncio.run(cache.prepare(days[1], "second", said.append))
+    assert made == ["04", "06"]
+
+
+@pytest.mark.usefixtures("instant_kernel")
+def test_a_sample_whose_frame_went_while_it_waited_is_not_light(three_days, monkeypatch):
+    chosen = task(three_days, csv_cache="4m", num_examples=2)
+    run(chosen, sample_id=chosen.dataset[1].id)
+    shares = []
+    enter = Gate.enter
+
+    async def noting(self, place):
+        await enter(self, place)
+        shares.append(place.least_share)
+
+    monkeypatch.setattr(Gate, "enter", noting)
+    run(chosen, max_samples=2, max_sandboxes=1)
+    assert shares == [1, 1]
+
+
+def test_frames_leave_room_for_what_is_yet_to_be_disguised(three_days, cache_of, monkeypatch, made):
+    cache, days = cache_of(three_days, disguise=1)
+    (entry,) = cache.entries(days[0])
+    entry.csv.parent.mkdir(parents=True, exist_ok=True)
+    entry.csv.write_text("a\n1\n")
+    usage = namedtuple("usage", "free")
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: usage(FILLER_BYTES))
+    asyncio.run(cache.prepare(days[0], "first", print))
+    assert not made
+
+
+def test_the_reading_takes_none_of_the_users_input(three_days, cache_of, monkeypatch):
+    monkeypatch.setattr(Local, "making_command", lambda *arguments: ["sh", "-c", "cat; exit 1"])
+    cache, days = cache_of(three_days)
+    keys, keyboard = os.pipe()
+    os.write(keyboard, b"typed")
+    os.close(keyboard)
+    own_input = os.dup(0)
+    os.dup2(keys, 0)
+    try:
+        asyncio.run(cache.prepare(days[0], "first", print))
+        assert os.read(keys, 9) == b"typed"
+    finally:
+        os.dup2(own_input, 0)
+        os.close(own_input)
+        os.close(keys)
+
+
 def test_a_solver_without_the_python_tool_stores_nothing(three_days):
     assert run(task(three_days, num_examples=1), solver=guess()).status == "success"
     assert not frames()
@@ -172,7 +248,6 @@ def test_where_nothing_can_be_stored_pandas_reads(three_days, monkeypatch, troub
     assert "Tomcat01" in results(log.samples[0])[0]
     assert served(log) == [0]
     assert not frames()
-    assert not list(csv_cache.top_folder().rglob("draft"))
 
 
 def test_frames_give_way_to_a_pull_and_leave_it_room(tmp_path, monkeypatch):

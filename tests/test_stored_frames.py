@@ -79,6 +79,8 @@ def assert_same(ours, theirs):
         pd.testing.assert_index_equal(axis, other, exact=True)
     for name in theirs:
         mine, other = ours[name], theirs[name]
+        if isinstance(other.dtype, np.dtype) and other.dtype.isbuiltin:
+            assert mine.dtype is other.dtype
         if other.dtype == np.dtype(object):
             # Lists tell 1 from "1", and one NaN from another.
             assert mine.tolist() == other.tolist()
@@ -180,6 +182,14 @@ def test_a_mixed_column_keeps_its_values_and_its_warning(cache):
     with warnings.catch_warnings(), pytest.raises(pd.errors.DtypeWarning):
         warnings.simplefilter("error")
         pd.read_csv(csv)
+
+
+def test_text_with_a_long_gap_keeps_its_warning_in_a_selection(cache):
+    csv = cache.store(table(rare=[("", MANY), ("db_003", 9)], value=[("", MANY), ("0.5", 9)]))
+    with pytest.warns(pd.errors.DtypeWarning, match="mixed types"):
+        pd.read_csv(csv, usecols=["rare"])
+    assert check_every_way(cache, csv)
+    assert cache.is_served(csv, usecols=["value", "padding"])
 
 
 def test_text_of_many_chunks_is_the_same_when_rows_are_picked(cache):

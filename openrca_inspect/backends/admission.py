@@ -75,6 +75,8 @@ class Place:
     least_share: float = 0
     """1 while a whole read is sure to come, for the CSV cache."""
     has_ended: Callable[[], bool] = lambda: False
+    weigh: Callable[[], None] = lambda: None
+    """Brings what is expected of it up to date, since frames come and go while it waits."""
     enclosing_cgroups: list[Path] = field(default_factory=list)
     held_bytes: int = 0
     """What its sandbox surely holds now, which is 0 while a call runs and once it is scored."""
@@ -153,6 +155,7 @@ class Gate:
             place.admitted.set()
 
     def _fits(self, newcomer: Place) -> bool:
+        newcomer.weigh()
         if not self.running:
             return True
         places = [*self.running, newcomer]

@@ -26,8 +26,14 @@ logger = logging.getLogger(__name__)
 # A frame is seldom larger, for each byte of its CSV file.
 _FRAME_BYTES_PER_BYTE = 1.4
 _MAKING_SECONDS = 1800
+# Named like a frame, so that one which a killed run left gives way to a pull too.
+_DRAFT = f"draft{FRAME_SUFFIX}"
 _IN_USE: dict[Hashable, list[Path]] = {}
 """The frames that this process must not delete, by who needs them."""
+
+
+class _NoRoom(OSError):
+    """There may be room once another day is released."""
 
 
 class CsvCache:
@@ -37,6 +43,7 @@ class CsvCache:
         self._source = source
         self._scopes = set(scopes)
         self._given_up: set[Entry] = set()
+        self._without_room: set[Entry] = set()
 
     def remove_outdated(self) -> None:
         """No sandbox may find in a frame what has since been taken out of the data folder."""
@@ -79,10 +86,11 @@ class CsvCache:
             csv_cache.note_use(entry.frame_file)
 
     def release(self, user: Hashable) -> None:
-        _IN_USE.pop(user, None)
+        if _IN_USE.pop(user, None):
+            self._without_room.clear()
 
     def _is_wanted(self, entry: Entry) -> bool:
-        return entry not in self._given_up and not entry.is_ready()
+        return not (entry in self._given_up or entry in self._without_room or entry.is_ready())
 
     def _make_in_turn(self, entry: Entry, say: Callable[[str], object]) -> None:
         """One at a time on the whole machine, since each takes the memory of a whole read."""
@@ -91,12 +99,15 @@ class CsvCache:
             if not self._is_wanted(entry):
                 return
             try:
-                self._make(entry, work / "draft", say)
+                self._make(entry, work / _DRAFT, say)
+            except _NoRoom as error:
+                self._without_room.add(entry)
+                say(f"For now, each sample will parse {entry.csv} for itself. {error}")
             except (OSError, subprocess.TimeoutExpired) as error:
                 self._given_up.add(entry)
                 say(f"Each sample will parse {entry.csv} for itself. {error}")
             finally:
-                (work / "draft").unlink(missing_ok=True)
+                (work / _DRAFT).unlink(missing_ok=True)
 
         try:
             with_lease(csv_cache.top_folder() / "lease", make)
@@ -119,7 +130,13 @@ class CsvCache:
         making = Making(entry.csv, json.dumps(version), draft, room)
         command = self._backend.making_command(self._source, making)
         made = subprocess.run(
-            command, capture_output=True, text=True, timeout=_MAKING_SECONDS, check=False
+            command,
+            # `docker run` would take the user's keys, and stop a run that is in the background.
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            timeout=_MAKING_SECONDS,
+            check=False,
         )
         if made.returncode:
             last_line = made.stderr.strip().rpartition("\n")[2]
@@ -133,14 +150,21 @@ class CsvCache:
         room = csv_cache.make_room(
             wanted_bytes,
             self._backend.settings.csv_cache_bytes,
-            csv_cache.bytes_to_pull(
-                self._source.plain.cache, map(self._source.plain_scope, self._scopes)
-            ),
+            self._bytes_to_come(),
             in_use={frame for frames in list(_IN_USE.values()) for frame in frames},
         )
         if room < wanted_bytes:
-            raise OSError(
-                f"Storing it needs {format_size(wanted_bytes)} more of the disk, or of "
+            raise _NoRoom(
+                f"Storing it needs {format_size(wanted_bytes - room)} more of the disk, or of "
                 "-T csv_cache."
             )
         return room
+
+    def _bytes_to_come(self) -> int:
+        """What the run has yet to pull, and to write in disguise."""
+        source = self._source
+        total = csv_cache.bytes_to_pull(source.plain.cache, map(source.plain_scope, self._scopes))
+        for scope in self._scopes:
+            expected = source.expected_sizes(scope)
+            total += sum(expected[twin.path] for twin in source.twins(scope) if twin.size() is None)
+        return total

@@ -1,5 +1,6 @@
 """The CSV cache on disk: where it lies, which files it takes, and making room in it."""
 
+import glob
 import hashlib
 import os
 import shutil
@@ -80,14 +81,16 @@ def note_use(frame_file: Path) -> None:
 
 
 def _frames() -> list[Path]:
-    """Those that were used longest ago come first."""
+    """Those that were used longest ago come first, after any that have no seal."""
 
     def last_use(frame_file: Path) -> float:
         with suppress(OSError):
             return seal_of(frame_file).stat().st_mtime
         return 0
 
-    return sorted(top_folder().rglob(f"*{FRAME_SUFFIX}"), key=last_use)
+    # Path.rglob would raise if a folder went meanwhile, as that of the lease often does.
+    found = glob.glob(f"**/*{FRAME_SUFFIX}", root_dir=top_folder(), recursive=True)  # noqa: PTH207
+    return sorted(map(top_folder().joinpath, found), key=last_use)
 
 
 def _delete(frames: list[Path], wanted_bytes: int) -> int:

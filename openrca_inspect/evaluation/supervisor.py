@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import NamedTuple
 
 from inspect_ai.dataset import Sample
@@ -247,7 +248,7 @@ def _place(evaluation: _Evaluation, this: _Try) -> Place:
         earlier_kills=evaluation.kills[this.key],
         has_ended=this.check_ended,
     )
-    _weigh(evaluation, place, this.key[0])
+    place.weigh = partial(_weigh, evaluation, place, this.key[0])
     return place
 
 
@@ -269,9 +270,9 @@ async def share_reads(sample_id: str | int, epoch: int) -> None:
     if evaluation is None:
         return
     await evaluation.shared_reads.prepare(sample_id, epoch)
-    for (other_id, _), other in evaluation.unscored.items():
-        if other.place and other.place.least_share:
-            _weigh(evaluation, other.place, other_id)
+    for place in evaluation.gate.running:
+        if place.least_share:
+            place.weigh()
     evaluation.gate.admit_waiting()
 
 

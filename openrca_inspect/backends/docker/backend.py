@@ -37,7 +37,7 @@ from openrca_inspect.backends.interface import (
 )
 from openrca_inspect.backends.settings import default_sandboxes
 from openrca_inspect.backends.templates import read_only_mount
-from openrca_inspect.data.derived import own_folder
+from openrca_inspect.data.csv_cache import folder_for
 from openrca_inspect.data.source import Source
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.pull.cache import Scope
@@ -93,7 +93,9 @@ class Docker(ContainerBackend):
 
     @cached_property
     def csv_reader(self) -> str:
-        if not (self._engine and can_mount(own_folder())):
+        # Within the private top folder, which an engine cannot enter on NFS that squashes root.
+        trial = folder_for(Path(), "trial") if self._engine else None
+        if not (self._engine and trial and can_mount(trial)):
             return ""
         # pandas splits a file by the number of CPUs. And where a read does not fit in the memory
         # limit, no frame may stand in for it.

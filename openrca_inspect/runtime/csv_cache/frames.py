@@ -124,6 +124,9 @@ class _Pickler(pickle.Pickler):
         if type(value) is pd.arrays.ArrowStringArray:
             array: Any = value
             return partial(type(array), dtype=array.dtype), (array.__arrow_array__(),)
+        # Otherwise it would come back as a copy, which `is` tells from NumPy's own.
+        if isinstance(value, np.dtype) and value.isbuiltin == 1:
+            return np.dtype, (value.char,)
         return NotImplemented
 
     def persistent_id(self, value: Any) -> object:
@@ -161,7 +164,7 @@ class StoredFrame:
                 return pa.chunked_array([array])
             if not with_objects:
                 return np.broadcast_to(np.array(None), column.shape)
-            values = pickle.loads(self._at(column.place))
+            values = pickle.loads(self._at(column.place)).view(np.dtype(object))
             # pandas uses one NaN throughout, and a set or a list can tell it from another.
             values[values != values] = np.nan
             return values

@@ -37,7 +37,7 @@ def make(csv: Path, frame_file: Path, most_bytes: int) -> None:
 
 
 def _selectable_columns(csv: Path, whole: pd.DataFrame) -> set[str]:
-    """Those that a read with `usecols` gives just as the whole read did.
+    """Those that a read with `usecols` gives just as the whole read did, and with no warning.
 
     pandas reads a whole file in parallel and a selection in one pass, so it infers types from
     other stretches of rows. That rarely matters, but only trying shows whether it does.
@@ -49,8 +49,8 @@ def _selectable_columns(csv: Path, whole: pd.DataFrame) -> set[str]:
         return set()
     alike = set(map(str, names))
     rows = 0
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
         try:
             for piece in pd.read_csv(str(csv), usecols=list(alike), chunksize=_PIECE_ROWS):
                 part = whole.iloc[rows : rows + len(piece)]
@@ -58,6 +58,9 @@ def _selectable_columns(csv: Path, whole: pd.DataFrame) -> set[str]:
                 rows += len(piece)
         except (ValueError, OverflowError):
             return set()
+    if caught:
+        # Text with a long run of empty cells comes out alike, but with a warning of mixed types.
+        alike -= {name for name in alike if whole[name].dtype.kind != "f" and whole[name].hasnans}
     return alike if rows == len(whole) else set()
 
 
