@@ -8,7 +8,6 @@ from openrca_inspect.cases.cases import QUERY_FILE, read_cases
 from openrca_inspect.cases.records import (
     HARDNESS,
     MAX_HARDNESS,
-    RECORD_COLUMNS,
     Failure,
     read_failures,
 )
@@ -59,7 +58,7 @@ def questions_beside(record: Path, system: System) -> bytes | None:
 
 def check_can_inject(site: Site, record: Path, failures: Sequence[Failure]) -> None:
     """Refuse a hardness that could not be read, and a failure that no telemetry could show."""
-    for row, failure in zip(read_rows(record, RECORD_COLUMNS), failures, strict=True):
+    for row, failure in zip(read_rows(record, ["component"]), failures, strict=True):
         is_unread = row.cells.get(HARDNESS) and failure.hardness is None
         if is_unread and site.realism.has_hardness:
             raise row.error(
