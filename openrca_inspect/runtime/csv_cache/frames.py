@@ -123,7 +123,7 @@ class _Pickler(pickle.Pickler):
         # pandas would join the chunks in memory, which takes as much again.
         if type(value) is pd.arrays.ArrowStringArray:
             array: Any = value
-            return partial(type(array), dtype=array.dtype), (array.__arrow_array__(),)
+            return partial(array.__class__, dtype=array.dtype), (array.__arrow_array__(),)
         # Otherwise it would come back as a copy, which `is` tells from NumPy's own.
         if isinstance(value, np.dtype) and value.isbuiltin == 1:
             return np.dtype, (value.char,)
