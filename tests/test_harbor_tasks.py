@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,8 @@ from pathlib import Path
 import pytest
 
 from openrca_inspect import openrca as openrca_task
+from openrca_inspect.backends.image import COMPOSE_FOLDER
+from openrca_inspect.backends.settings import BASE_IMAGE
 from openrca_inspect.cases.criteria import WORDING, parse_criteria
 from openrca_inspect.scoring.verdict import judge
 from openrca_inspect.training.harbor import container
@@ -98,6 +101,27 @@ def test_the_limits_and_the_prompt_follow_the_arguments(generated):
     assert instruction.startswith("Look in /mnt/$d with 0.5 GiB, for 4.")
     assert container.ANSWER_FILE in instruction
     assert service_of(task)["volumes"][0]["target"].startswith("/mnt/$$d/")
+
+
+@pytest.mark.parametrize(
+    ("base", "python", "numpy_pin"),
+    [
+        (BASE_IMAGE, "Python 3.11", 0),
+        ("mirror.example/library/python:3.12.4-slim", "Python 3.12.4", 1),
+        ("my-python:3.12", "Python", None),
+    ],
+)
+def test_the_prompt_names_the_versions_that_the_image_will_have(generated, base, python, numpy_pin):
+    (task,) = write_tasks(generated, "num_examples=1", f"docker_image={base}")
+    instruction = (task / "instruction.md").read_text("utf-8")
+    listed = re.search(r"you have (.*)\. Install nothing", instruction)[1].split(", ")
+    pins = (COMPOSE_FOLDER / "requirements.txt").read_text("utf-8")
+    (pandas,) = re.findall(r"(?m)^pandas==(\S+)", pins)
+    numpy_versions = re.findall(r"(?m)^numpy==(\S+)", pins)
+    numpy = "numpy" if numpy_pin is None else f"numpy {numpy_versions[numpy_pin]}"
+    assert listed[:3] == [python, f"pandas {pandas}", numpy]
+    assert [entry.split()[0] for entry in listed[3:]] == ["pyarrow", "scipy", "scikit-learn"]
+    assert all(" " in entry for entry in listed) == (numpy_pin is not None)
 
 
 def test_the_agent_has_no_network_unless_harbor_holds_it_to_its_model(generated):

@@ -2,8 +2,12 @@
 
 import re
 
+from packaging.requirements import Requirement
+
 from openrca_inspect.backends.image import COMPOSE_FOLDER, PACKAGE, Image
 from openrca_inspect.runtime.protocol import LIBRARIES
+
+_PYTHON_IMAGE = re.compile(r"(?:^|/)python:(?P<version>3\.\d+(?:\.\d+)?)")
 
 
 def harbor_image(sandbox: Image) -> Image:
@@ -15,10 +19,20 @@ def harbor_image(sandbox: Image) -> Image:
 
 
 def pinned_libraries(image: Image) -> str:
-    """As a prompt lists them. A version that depends on the base image's Python is left out."""
-    libraries = []
-    for name in LIBRARIES:
-        versions = re.findall(rf"(?m)^{name}==(\S+)", image.files["requirements.txt"])
-        if versions:
-            libraries.append(f"{name} {versions[0]}" if len(versions) == 1 else name)
-    return ", ".join(libraries)
+    """As a prompt lists them, for an image that may not be built yet.
+
+    Some pins depend on the version of Python, and are left out unless the base's name tells it.
+    """
+    named = _PYTHON_IMAGE.search(image.base)
+    python = named["version"] if named else None
+    versions = {"Python": python}
+    for line in image.files["requirements.txt"].splitlines():
+        name = line.partition("==")[0]
+        if name not in LIBRARIES:
+            continue
+        pin = Requirement(line)
+        versions.setdefault(name, None)
+        if not pin.marker or (python and pin.marker.evaluate({"python_full_version": python})):
+            versions[name] = str(pin.specifier).removeprefix("==")
+    names = [name for name in ("Python", *LIBRARIES) if name in versions]
+    return ", ".join(f"{name} {versions[name]}" if versions[name] else name for name in names)
