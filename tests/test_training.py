@@ -140,7 +140,9 @@ def test_a_full_context_ends_an_episode_as_it_ends_a_sample(window, score, gener
                     episode.make_room()
                     continue
                 message = reply.choices[0].message
-                episode.messages += [message.to_dict(), *await episode.step(message)]
+                # The client takes back its own objects as well as dictionaries.
+                kept = message.to_dict() if len(episode.messages) % 4 else message
+                episode.messages += [kept, *await episode.step(message)]
         return episode.reward(episode.answer)
 
     assert play(environment(generated, sandbox="local"), converse) == score

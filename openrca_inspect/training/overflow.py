@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from inspect_ai.model import ChatMessage, ChatMessageTool, ChatMessageUser
+from pydantic import BaseModel
 
 from openrca_inspect.agents.served.histories import estimated_tokens
 from openrca_inspect.agents.shortening import SHARES_TRIED, cut_to_each
@@ -23,8 +24,9 @@ def shorter_histories(messages: list[Json]) -> Iterator[list[Json]]:
         yield kept
 
 
-def _for_measuring(message_id: str, message: Json) -> ChatMessage:
-    if message["role"] == "assistant":
+def _for_measuring(message_id: str, message: Json | BaseModel) -> ChatMessage:
+    # A trainer may append a completion's message as its client gave it.
+    if isinstance(message, BaseModel) or message["role"] == "assistant":
         return chat.read_reply(message, None).message.model_copy(update={"id": message_id})
     if message["role"] == "tool":
         return ChatMessageTool(id=message_id, content=chat.text_in(message))
