@@ -20,6 +20,12 @@ def splits_of(environment):
     return {(row["system"], row["split"]) for row in rows}
 
 
+def describe_as_bank(folder, deployments):
+    head, tables = (SYSTEMS / "bank.toml").read_text("utf-8").split("[[deployments]]")
+    tables = tables[tables.index("\n[") :]
+    (folder / "system.toml").write_text(head + deployments + tables, encoding="utf-8")
+
+
 def test_training_gets_the_train_split_of_every_system_and_is_told_so(generated, caplog):
     systems = {case.system.name for case in cases_of(generated)}
     assert splits_of(Environment(data_dir=generated)) == {(name, "train") for name in systems}
@@ -41,11 +47,9 @@ def test_the_benchmarks_test_cases_are_held_out(reference):
 
 def test_ones_own_incidents_are_all_served_until_they_name_test_days(generated, tmp_path, caplog):
     own = shutil.copytree(generated / "Bank", tmp_path / "own")
-    head, tables = (SYSTEMS / "bank.toml").read_text("utf-8").split("[[deployments]]")
-    tables = tables[tables.index("\n[") :]
 
     def served(deployment):
-        (own / "system.toml").write_text(head + deployment + tables, encoding="utf-8")
+        describe_as_bank(own, deployment)
         environment = Environment(data_dir=own)
         return [environment.metadata(case_id)["day"] for case_id in environment.case_ids]
 
@@ -53,6 +57,17 @@ def test_ones_own_incidents_are_all_served_until_they_name_test_days(generated, 
     assert "None is held out, as system.toml names no test_days" in caplog.text
     deployment = '[[deployments]]\nfolder = "Bank"\ntest_days = ["2021_03_04"]\n'
     assert served(deployment) == ["2021_03_05"] * 2
+
+
+def test_a_deployment_that_names_no_test_day_is_trained_on_whole(generated, tmp_path):
+    own = tmp_path / "own"
+    for folder in ("east", "west"):
+        shutil.copytree(generated / "Bank", own / folder)
+    east = '[[deployments]]\nfolder = "east"\ntest_days = ["2021_03_04"]\n'
+    describe_as_bank(own, f'{east}[[deployments]]\nfolder = "west"\n')
+    trained_on = Environment(data_dir=own).case_ids
+    assert trained_on == ["east-002", "east-003", *(f"west-00{row}" for row in range(4))]
+    assert Environment(data_dir=own, split="test").case_ids == ["east-000", "east-001"]
 
 
 @pytest.mark.usefixtures("instant_kernel")

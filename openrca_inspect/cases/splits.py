@@ -1,7 +1,7 @@
 """The train and test splits. They divide days, because a day's files hold all its failures."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from openrca_inspect.cases.cases import Case, Side
@@ -40,13 +40,17 @@ def with_generated_sides(system: System, cases: list[Case], split: str) -> list[
     return [replace(case, side=_side(case, test_days)) for case in cases]
 
 
-def check_split(split: str, systems: Iterable[System]) -> None:
-    for system in systems:
-        if split != "all" and not system.deployment.test_days:
-            raise OpenRCAError(
-                f"{system.name} has no split. Name its test days in its description, under "
-                '[[deployments]]: test_days = ["YYYY_MM_DD"].'
-            )
+def has_split(systems: Iterable[System]) -> bool:
+    """If one of them names test days, those that name none are all on the train side."""
+    return any(system.deployment.test_days for system in systems)
+
+
+def check_split(split: str, systems: Sequence[System]) -> None:
+    if split != "all" and not has_split(systems):
+        raise OpenRCAError(
+            f"{systems[0].name} has no split. Name its test days in its description, under "
+            '[[deployments]]: test_days = ["YYYY_MM_DD"].'
+        )
 
 
 def _side(case: Case, test_days: Collection[str]) -> Side:

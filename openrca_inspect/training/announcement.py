@@ -1,6 +1,6 @@
 """What an environment tells its trainer before the first episode."""
 
-from openrca_inspect.cases.splits import side_of
+from openrca_inspect.cases.splits import has_split, side_of
 from openrca_inspect.evaluation.preparation import Run
 from openrca_inspect.plurals_and_lists import counted
 from openrca_inspect.systems.folders import SYSTEM_FILE
@@ -22,7 +22,7 @@ def _cases_served(run: Run) -> str:
     split = run.options.split
     if split == "train":
         return f'{serving} of the train split. For held-out cases, pass split="test".'
-    if not any(system.deployment.test_days for system in run.options.systems):
+    if not has_split(run.options.systems):
         return f"{serving}. None is held out, as {SYSTEM_FILE} names no test_days."
     advice = 'To train, pass split="train".'
     if split == "test":

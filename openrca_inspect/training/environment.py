@@ -12,6 +12,7 @@ from inspect_ai.util import Store
 from openrca_inspect.agents.prompting import read_prompt
 from openrca_inspect.backends.calls import Link
 from openrca_inspect.cases.cases import Case
+from openrca_inspect.cases.splits import has_split
 from openrca_inspect.evaluation.builder import case_sample, find_gaps, new_csv_cache, plan_run
 from openrca_inspect.evaluation.options import read_options
 from openrca_inspect.evaluation.preparation import describe_case, system_prompt
@@ -50,10 +51,8 @@ class Environment:
         self._warm = parse_whole_number("warm", warm, lowest=0)
         self._reward = parse_reward(reward)
         family, checked = family_and_arguments("Environment", arguments, ["warm", "reward"])
-        if not arguments.get("split"):
-            systems = read_options(family, checked).systems
-            if any(system.deployment.test_days for system in systems):
-                checked = checked.model_copy(update={"split": "train"})
+        if not arguments.get("split") and has_split(read_options(family, checked).systems):
+            checked = checked.model_copy(update={"split": "train"})
         run, _ = plan_run(family, checked)
         self._run = run
         find_gaps(run.options, run.source, list(run.cases.values()))
