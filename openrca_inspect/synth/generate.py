@@ -15,6 +15,7 @@ from openrca_inspect.cases.cases import QUERY_FILE
 from openrca_inspect.cases.questions import query_text, record_text
 from openrca_inspect.cases.records import HARDNESS, Failure
 from openrca_inspect.cases.splits import generated_test_days
+from openrca_inspect.plurals_and_lists import counted
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.sizes import format_size
 from openrca_inspect.synth.day import Day, least_bytes, seeded
@@ -58,11 +59,11 @@ class Generated:
 
     def __str__(self) -> str:
         text = (
-            f"{self.system}: {_counted(self.cases, 'case')}, {_counted(len(self.days), 'day')}, "
+            f"{self.system}: {counted(self.cases, 'case')}, {counted(len(self.days), 'day')}, "
             f"{format_size(self.bytes)}."
         )
         if self.test_cases:
-            text += f" The test split has {_counted(self.test_cases, 'case')}."
+            text += f" The test split has {counted(self.test_cases, 'case')}."
         else:
             text += " There is no test split, which needs cases on two days."
         if self.kept_questions:
@@ -265,7 +266,3 @@ def _day_bytes(site: Site, size: str) -> int:
     raise OpenRCAError(
         f"{size!r} is not a size. Write tiny, small, real, or bytes such as 200kb, 50mb or 2gb."
     )
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
