@@ -14,7 +14,7 @@ from statistics import median
 
 from tokenizers import Tokenizer
 
-from benchmarks.incidents import SETS, unpack, windows
+from benchmarks.incidents import OLDER_SETS, unpack, windows
 from benchmarks.small_model import MODEL
 from openrca_inspect.agents.prompting import fill, read_prompt
 from openrca_inspect.evidence.cards import cards
@@ -26,7 +26,7 @@ def main(reference: Path, folder: Path) -> None:
     tokenizer = Tokenizer.from_pretrained(MODEL).compile()
     print("| Set | Failures | Culprit on a card | Median tokens | Most tokens |")
     print("|---|--:|--:|--:|--:|")
-    for name, system in SETS.items():
+    for name, system in OLDER_SETS.items():
         failures, found, tokens = 0, 0, []
         for window in windows(folder / name, system):
             text = fill(read_prompt("investigator/cards"), {"cards": cards(examine(window.plan))})

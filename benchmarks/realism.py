@@ -19,7 +19,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from benchmarks.incidents import NO_REASON, SETS, Window, make_copy, marks, unpack, windows
+from benchmarks.incidents import NO_REASON, OLDER_SETS, Window, make_copy, marks, unpack, windows
 from openrca_inspect.evidence.engine import examine
 from openrca_inspect.synth import synthesize
 from openrca_inspect.systems.description import System
@@ -193,7 +193,7 @@ def main() -> None:
     work.mkdir(parents=True, exist_ok=True)
     if not arguments.no_reference:
         unpack(arguments.reference, work)
-        for name, system_name in SETS.items():
+        for name, system_name in OLDER_SETS.items():
             measure(work / name, system_name, tallies, f"{name} (real data)")
         for folder, name, day in (
             (arguments.reference.resolve() / "dataset", "Bank", "2021_03_04"),

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from openrca_inspect import diagnose
 from openrca_inspect.cases.records import read_failures
-from openrca_inspect.evidence.engine import observe
+from openrca_inspect.evidence.observation import observe
 from openrca_inspect.evidence.plan import Plan
 from openrca_inspect.synth import synthesize
 from openrca_inspect.systems.description import Description, all_systems

@@ -9,18 +9,23 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from openrca_inspect.evidence.panel import Floats, Ints, Panel, quantile, ratio, steps
+from openrca_inspect.evidence.panel import (
+    Floats,
+    Ints,
+    Panel,
+    quantile,
+    ratio,
+    steps,
+    unless_began_lower,
+)
 from openrca_inspect.evidence.plan import MINUTE, Plan
 
 LONGEST = 12
 """The minutes over which a change is measured. It may last longer."""
 _LENGTHS = np.array([1, 2, 3, 4, 5, 6, 8, 10, LONGEST])
-# Changes just outside the window are found too, since they explain some within it.
-_MINUTES_BEFORE_WINDOW = 8
-_MINUTES_AFTER_WINDOW = 3
 # A metric's usual level is the median of these minutes before a box, if they hold enough readings.
 _BASELINE_MINUTES = 30
-_LEAST_BASELINE_READINGS = 3
+_LEAST_BASELINE_READINGS = 2
 _LEAST_SIGMAS = 3
 # A box must hold this share of the readings that its series has in as many minutes.
 _LEAST_DENSITY = 0.7
@@ -76,9 +81,7 @@ class BoxSearch:
 
     def __init__(self, block: SeriesBlock, plan: Plan) -> None:
         self._block = block
-        first_start = (plan.start - block.panel.since) // MINUTE - _MINUTES_BEFORE_WINDOW
-        after_last_start = (plan.end - block.panel.since) // MINUTE + _MINUTES_AFTER_WINDOW
-        self.starts = np.arange(first_start, after_last_start)
+        self.starts = np.arange(*((at - block.panel.since) // MINUTE for at in plan.searched))
         self._ends = np.minimum(self.starts + _LENGTHS[:, None], len(block.minutes))
         self._usual = _usual_levels(block, self.starts)
         observations = self._sum_in_boxes(block.weights)
@@ -148,6 +151,9 @@ def _usual_levels(block: SeriesBlock, starts: Ints) -> Floats:
     if panel.usual is None:
         # Spans and logs may be recorded for so few minutes that faults fill half of them.
         overall = quantile(block.values, 0.5 - 0.15 * panel.direction)[:, None]
+        if panel.direction == 1:
+            far = _LEAST_SIGMAS * block.noise
+            overall = unless_began_lower(overall[:, 0], block.values, far)[:, None]
     else:
         overall = panel.usual[block.rows, None]
     if panel.kind != "metric":
@@ -155,4 +161,9 @@ def _usual_levels(block: SeriesBlock, starts: Ints) -> Floats:
     stretches = sliding_window_view(block.values, _BASELINE_MINUTES, axis=1)
     baselines = stretches[:, starts - _BASELINE_MINUTES]
     has_history = (~np.isnan(baselines)).sum(axis=2) >= _LEAST_BASELINE_READINGS
-    return np.where(has_history, quantile(baselines, 0.5), overall)
+    usual = np.where(has_history, quantile(baselines, 0.5), overall)
+    # Requests may have been failing since long before the window.
+    is_error = (panel.rows["topic"] == "errors").to_numpy()[block.rows]
+    is_early = np.cumsum(block.is_read[is_error], axis=1) <= _BASELINE_MINUTES // 3
+    usual[is_error, 0] = quantile(np.where(is_early, block.values[is_error], np.nan), 0.5)
+    return usual

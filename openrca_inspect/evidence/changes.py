@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from openrca_inspect.evidence.boxes import LONGEST, Boxes, BoxSearch, SeriesBlock, sums_before
+from openrca_inspect.evidence.boxes import Boxes, BoxSearch, SeriesBlock, sums_before
 from openrca_inspect.evidence.panel import Flags, Floats, Ints, Panel, previous, quantile, ratio
 from openrca_inspect.evidence.plan import MINUTE, Plan
+from openrca_inspect.evidence.topics import UNSEARCHED
 
 _LEAST_READINGS = 4
 _LEAST_READINGS_IF_USUAL_IS_KNOWN = 2
@@ -20,6 +21,8 @@ _LEAST_READINGS_IF_USUAL_IS_KNOWN = 2
 _STILL_CHANGED = 0.35
 # Turns the 90th percentile of the steps between neighbours into a standard deviation.
 _LARGE_STEP_IN_SIGMAS = 2.3
+# A history of fewer readings than this is not held against a change any further.
+_SHORT_HISTORY = 7
 # Limits memory. Each series is searched by itself, so it changes no result.
 _CELLS_AT_ONCE = 400_000
 
@@ -46,7 +49,8 @@ def find_changes(panel: Panel, plan: Plan) -> pd.DataFrame | None:
     onset, end: The same in Unix seconds.
     usual, height: The level before, and the change's distance from it. A fall is negative.
     sigmas: The strength, in units of the series' noise.
-    readings: How many the change has in its first `LONGEST` minutes.
+    readings, interval: How many the change has, and the usual minutes from one to the next.
+    is_from_start: Whether it is there from the series' first reading, so that it has no onset.
     holds: The share of its height that it keeps nearly throughout.
     is_gradual: Whether its second minute is still well short of its height.
     is_ongoing: Whether it lasts to the series' last reading.
@@ -54,10 +58,14 @@ def find_changes(panel: Panel, plan: Plan) -> pd.DataFrame | None:
     precedent: The share of the height that the series reaches for as long at other times.
     zeros: The share of the series' readings that are zero.
     peers, peer_swing: How many series have this name, and the median swing of those that move.
+    peer_level: The level that three in four of them usually keep below.
+    of_its_topic: How many series of this topic the component has.
+    largest: The series' largest reading.
     """
     if panel.is_duration:
         panel = _in_logarithms(panel)
-    swings = _swings_of_moving_series(panel)
+    centres = quantile(panel.values, 0.5) if panel.usual is None else panel.usual
+    swings = _swings_of_moving_series(panel, centres)
     moving = swings.index.to_numpy()
     block_size = max(1, _CELLS_AT_ONCE // panel.values.shape[1])
     found: list[pd.DataFrame] = []
@@ -74,6 +82,8 @@ def find_changes(panel: Panel, plan: Plan) -> pd.DataFrame | None:
     labels = panel.rows[["component", "name", "topic", "source"]].assign(
         peers=panel.rows.groupby("name")["name"].transform("size"),
         peer_swing=swings.groupby(panel.rows["name"]).transform("quantile", 0.5, "lower"),
+        of_its_topic=panel.rows.groupby(["component", "topic"])["name"].transform("size"),
+        peer_level=pd.Series(centres).groupby(panel.rows["name"]).transform("quantile", 0.75),
     )
     return changes.join(labels, on="row")
 
@@ -83,17 +93,13 @@ def _in_logarithms(panel: Panel) -> Panel:
     return replace(panel, values=np.log1p(panel.values), usual=usual)
 
 
-def _swings_of_moving_series(panel: Panel) -> pd.Series:
+def _swings_of_moving_series(panel: Panel, centre: Floats) -> pd.Series:
     """By row, the farthest that a series gets from its centre. Flat and scant ones are left out."""
-    if panel.usual is None:
-        centre = quantile(panel.values, 0.5)
-        least_readings = _LEAST_READINGS
-    else:
-        centre = panel.usual
-        least_readings = _LEAST_READINGS_IF_USUAL_IS_KNOWN
+    least_readings = _LEAST_READINGS if panel.usual is None else _LEAST_READINGS_IF_USUAL_IS_KNOWN
     swing = np.fmax.reduce(np.abs(panel.values - centre[:, None]), axis=1)
     has_enough = (~np.isnan(panel.values)).sum(axis=1) >= least_readings
-    moving = np.flatnonzero(has_enough & (swing > 1e-9 * np.abs(centre)))
+    is_searched = ~panel.rows["topic"].isin(UNSEARCHED).to_numpy()
+    moving = np.flatnonzero(is_searched & has_enough & (swing > 1e-9 * np.abs(centre)))
     return pd.Series(swing[moving], moving)
 
 
@@ -140,7 +146,6 @@ def _measure(block: SeriesBlock, boxes: Boxes, stretches: _Stretches) -> pd.Data
     each = np.arange(len(boxes.series))
     is_read = block.is_read[boxes.series]
     times = block.panel.times(block.rows[boxes.series])
-    is_early = minutes < stretches.first[:, None] + LONGEST
     is_in_box = (minutes >= boxes.start[:, None]) & (minutes < boxes.end[:, None])
     second_minute = np.minimum(stretches.first + 1, stretches.last)
     elsewhere = np.where(stretches.is_apart, stretches.scaled, np.nan)
@@ -154,7 +159,10 @@ def _measure(block: SeriesBlock, boxes: Boxes, stretches: _Stretches) -> pd.Data
             "usual": boxes.usual,
             "height": boxes.height,
             "sigmas": _sigmas(block, boxes, stretches.is_apart),
-            "readings": (stretches.is_inside & is_early).sum(axis=1),
+            "readings": stretches.is_inside.sum(axis=1),
+            "interval": block.interval[boxes.series],
+            "is_from_start": stretches.first == is_read.argmax(axis=1),
+            "largest": np.fmax.reduce(block.values[boxes.series], axis=1),
             "recurrence": _recurrence(elsewhere),
             "is_ongoing": stretches.last == np.where(is_read, minutes, 0).max(axis=1),
             "is_gradual": stretches.scaled[each, second_minute] < 0.75,
@@ -191,7 +199,7 @@ def _recurrence(elsewhere: Floats) -> Floats:
     high_readings = (elsewhere > 0.5).sum(axis=1)
     readings = (~np.isnan(elsewhere)).sum(axis=1)
     # Half a high reading is added, so that a short history cannot show that it never happens.
-    return np.asarray((high_readings + 0.5) / (readings + 1))
+    return np.asarray((high_readings + 0.5) / np.maximum(readings + 1, _SHORT_HISTORY))
 
 
 def _precedent(elsewhere: Floats, lengths: Ints) -> Floats:

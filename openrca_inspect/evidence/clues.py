@@ -1,18 +1,29 @@
 """Changes as clues: whose they are, and what the system's description says of them."""
 
 import re
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 
-from openrca_inspect.evidence.panel import Ints
-from openrca_inspect.evidence.plan import Section
+from openrca_inspect.evidence.dependencies import Graph, Names
+from openrca_inspect.evidence.excuses import Routine, follows_load
+from openrca_inspect.evidence.hearsay import with_hearsay
+from openrca_inspect.evidence.kpi_labels import measure_of
+from openrca_inspect.evidence.panel import Ints, Panel, quantile
+from openrca_inspect.evidence.plan import MINUTE, Section
+from openrca_inspect.evidence.topics import RESOURCES, STATES
 from openrca_inspect.evidence.topology import Topology
-from openrca_inspect.evidence.vocabulary import is_better_high, reason_topics
+from openrca_inspect.evidence.vocabulary import (
+    alert_topic,
+    is_better_high,
+    reason_topics,
+    request_period,
+    text_topic,
+)
 
-RESOURCES = ("cpu", "memory", "read", "write", "space", "disk", "restart")
 # Two changes are alike if their sizes lie within this factor.
 _ALIKE = 3
 # A change is outdone by one that has at least this share of its size.
@@ -24,25 +35,46 @@ _CLEAR_SIGMAS = 5
 # Sizes are logarithms within this bound, so that slots this far apart cannot overlap.
 _LARGEST_SIZE = 300
 _SLOT_WIDTH = 1000
+_SIZED = ["topic", "usual", "height", "sigmas"]
 
 
-def as_clues(changes: pd.DataFrame, description: Section, topology: Topology) -> pd.DataFrame:
-    """The changes that speak against a candidate, with the columns of `with_reasons` and these:
+def as_clues(
+    changes: pd.DataFrame, description: Section, graph: Graph, names: Names, routine: Routine
+) -> pd.DataFrame:
+    """The changes that speak against a candidate, with the columns of `with_hearsay`, those of
+    `with_reasons`, and these:
 
     owner: The candidate: the series' component, or its service or node.
     rises, worsens: Whether the series goes up, and whether that is its bad direction.
     kpi: A number shared by the changes of one series name in one direction.
     alike, outdone: How many others of that `kpi` begin with it and are a third as large or more,
         and how many of those are about as large or larger.
+    at_other_times: How many of that `kpi` are a third as large or more, and begin at other times.
+    has_edges: Whether anything is known of what its component calls or is called by.
+    about: The topic that the text of an error line or an event speaks of, if any.
+    is_routine, is_contradicted, follows_load: See `excuses`.
+    requests: How many its component usually gets from one reading to the next.
     """
+    topology = routine.topology
     clues = changes.assign(rises=changes["height"] > 0)
     is_metric = clues["kind"] == "metric"
     high_is_good = clues["source"].where(is_metric, "").map(is_better_high)
-    clues["worsens"] = ~is_metric | (clues["rises"] != high_is_good)
+    clues["worsens"] = ~is_metric | (clues["rises"] != high_is_good) | clues["topic"].isin(STATES)
+    clues["about"] = pd.Series(_for_each(clues, _about, "kind", "topic", "source"), dtype=str)
+    clues["follows_load"] = follows_load(clues)
+    clues["requests"] = _requests(clues, routine.panels)
+    states = list(clues[clues["topic"].isin(STATES)].itertuples())
+    for column, holds in (
+        ("is_routine", routine.excuses),
+        ("is_contradicted", routine.contradicts),
+    ):
+        clues[column] = clues.index.isin([clue.Index for clue in states if holds(clue)])
     clues["kpi"] = clues.groupby(["name", "rises"]).ngroup()
     # Less one, since each clue counts itself.
     clues["alike"] = _count_simultaneous(clues, clues["kpi"].to_numpy(), 1 / _ALIKE) - 1
     clues["outdone"] = _count_simultaneous(clues, clues["kpi"].to_numpy(), _OUTDONE) - 1
+    clues["at_other_times"] = _count_ever(clues, 1 / _ALIKE) - clues["alike"] - 1
+    clues["has_edges"] = clues["component"].map(cache(graph.has_edges)).astype(bool)
     clues["owner"] = clues["component"].map(cache(topology.candidate_for))
 
     # Pods share only resources with their node. A service has a series of waits of its own.
@@ -52,8 +84,36 @@ def as_clues(changes: pd.DataFrame, description: Section, topology: Topology) ->
     _hand_to_groups(clues, nodes, topology.guests, topology)
     _hand_to_groups(clues, services, topology.members, topology)
 
+    clues = with_hearsay(clues, routine.panels, names, topology)
     clues = clues[clues["owner"].notna()].reset_index(drop=True)
     return with_reasons(clues, description, topology)
+
+
+def _about(kind: str, topic: str, source: str) -> str:
+    if kind == "event":
+        return alert_topic(source)
+    return text_topic(source) if topic in ("error lines", "failed calls") else ""
+
+
+def _requests(clues: pd.DataFrame, panels: Sequence[Panel]) -> pd.Series:
+    """NaN for a component with no KPI of its requests. Of several, the highest counts."""
+    a_minute: dict[tuple[str, str], float] = defaultdict(float)
+    a_reading: dict[tuple[str, str], float] = defaultdict(float)
+    for panel in panels:
+        rows = np.flatnonzero(panel.rows["topic"] == "traffic")
+        for row, usual in zip(rows, quantile(panel.values[rows], 0.5), strict=True):
+            component, name = panel.labels[row]
+            period = request_period(name)
+            if period == "reading":
+                a_reading[component, measure_of(name)] += usual
+            elif period:
+                a_minute[component, measure_of(name)] += usual * (MINUTE if period == "s" else 1)
+
+    def highest(sums: dict[tuple[str, str], float]) -> pd.Series:
+        ordered = sorted(sums, key=lambda key: sums[key])
+        return clues["component"].map({key[0]: sums[key] for key in ordered}).astype(float)
+
+    return pd.Series(np.fmax(highest(a_minute) * clues["interval"], highest(a_reading)))
 
 
 def _hand_to_groups(
@@ -77,13 +137,23 @@ def _hand_to_groups(
         clues[column] = (clues[column] - other_pods).clip(0)
 
 
+def _count_ever(clues: pd.DataFrame, factor: float) -> Ints:
+    """How many of each clue's `kpi` reach this factor of its size, whenever they begin."""
+    return _count_simultaneous(clues[_SIZED].assign(first=0), clues["kpi"].to_numpy(), factor)
+
+
 def _count_simultaneous(clues: pd.DataFrame, group: Ints, factor: float) -> Ints:
     """How many in each clue's group begin within a minute and reach this factor of its size.
 
     Comparing all pairs would be slow. So the clues are laid out on one line, where each group has
     a slot for each minute and a clue's size is its place in the slot. Counting is then bisecting.
     """
-    sizes = (clues["height"].abs() * clues["sigmas"].clip(1, 20)).to_numpy()
+    heights = clues["height"].abs()
+    # A delay is passed on whole, so it is largest beside the usual time where it starts.
+    heights = heights.mask(
+        (clues["topic"] == "latency") & (clues["usual"] > 0), heights / clues["usual"]
+    )
+    sizes = (heights * clues["sigmas"].clip(1, 20)).to_numpy()
     size = np.log(sizes).clip(-_LARGEST_SIZE, _LARGEST_SIZE)
     # Two slots stay empty, so that a group's last minute is no neighbour of the next one's first.
     slots_per_group = clues["first"].max() + 3.0
@@ -104,21 +174,18 @@ def with_reasons(clues: pd.DataFrame, description: Section, topology: Topology) 
 
     hinted: The names of the reasons whose `rises`, `falls`, `logs` or `calls` match it.
     is_named: Whether the name of a reason that its owner can have speaks of its topic.
-    names_another: Whether it is an error line that names another candidate.
     is_notable, is_slight: Whether it clearly reaches its KPI's entry in `notable_changes`, or
         falls short of it. With no entry it is neither.
     """
     reasons = description["reasons"]
     hinted = _for_each(clues, partial(_hinted_reasons, reasons), "kind", "source", "topic", "rises")
     is_named = _for_each(clues, partial(_is_named, reasons, topology), "owner", "topic")
-    names_another = _for_each(clues, partial(_names_another, topology), "owner", "topic", "source")
     thresholds = _for_each(clues, partial(_threshold, description), "kind", "source", "topic")
     threshold = np.array(thresholds, float)
     height = clues["height"].abs()
     return clues.assign(
         hinted=pd.Series(hinted, dtype=object),
         is_named=pd.Series(is_named, dtype=bool),
-        names_another=pd.Series(names_another, dtype=bool),
         is_notable=(height >= threshold) & (clues["sigmas"] >= _CLEAR_SIGMAS),
         is_slight=height < threshold,
     )
@@ -134,7 +201,7 @@ def _for_each(clues: pd.DataFrame, function: Callable[..., object], *columns: st
 def _hinted_reasons(
     reasons: list[Section], kind: str, source: str, topic: str, rises: bool
 ) -> frozenset[str]:
-    if kind == "log":
+    if kind in ("log", "event"):
         key = "logs"
     elif rises:
         key = "rises"
@@ -155,14 +222,6 @@ def _is_named(reasons: list[Section], topology: Topology, owner: str, topic: str
         return True
     possible = [reason for reason in reasons if topology.level_of[owner] in reason["levels"]]
     return any(topic in reason_topics(reason["name"]) for reason in possible)
-
-
-def _names_another(topology: Topology, owner: str, topic: str, source: str) -> bool:
-    """Such an error is about a call that failed, and not about the one who reports it."""
-    if topic != "error lines":
-        return False
-    named = topology.level_of.keys() & re.findall(r"[\w-]+", source)
-    return bool(named - {owner, topology.service_of.get(owner)})
 
 
 def _threshold(description: Section, kind: str, source: str, topic: str) -> float:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-Kind = Literal["metric", "trace", "log"]
+Kind = Literal["metric", "trace", "log", "event"]
 STANDS_OUT = 0.5
 """The confidence from which a suspect is more likely a failure than not."""
 UNKNOWN = "unknown"
@@ -75,9 +75,9 @@ class Suspect:
     component: str
     reason: str
     time: datetime
-    """The onset, in the system's zone."""
+    """The onset, in the system's zone. It may lie before the window."""
     confidence: float
-    """The estimated chance, from 0 to 1, that this component failed at about this time."""
+    """The estimated chance, from 0 to 1, that something broke then and that this is the cause."""
     evidence: tuple[str, ...]
     """Plain sentences: the text of each finding, then how it relates to other suspects."""
     level: str = ""
@@ -88,6 +88,8 @@ class Suspect:
     victims: tuple[Victim, ...] = field(default=(), repr=False)
     follows: str | None = field(default=None, repr=False)
     """The component of another suspect, if this one may be only its effect."""
+    nearest_reason: str = field(default="", repr=False)
+    """The system's reason that fits best, even if so badly that `reason` is `UNKNOWN`."""
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,22 @@
 """Clues and candidates as a reader gets them: in plain words, and with a time."""
 
 from datetime import datetime
-from math import exp
 from zoneinfo import ZoneInfo
 
-import numpy as np
-
-from openrca_inspect.evidence.diagnosis import Finding, LogLine, Series, Suspect
+from openrca_inspect.evidence.candidates import Candidate, Clue
+from openrca_inspect.evidence.diagnosis import Finding, LogLine
 from openrca_inspect.evidence.log_text import gist
 from openrca_inspect.evidence.panel import Panel
-from openrca_inspect.evidence.plan import MINUTE, Plan
-from openrca_inspect.evidence.ranking import Candidate, Clue
+from openrca_inspect.evidence.plain_text import clipped, one_line
+from openrca_inspect.evidence.plan import MINUTE
 from openrca_inspect.evidence.units import Unit, unit_of
-from openrca_inspect.evidence.vocabulary import is_level
 
 _MOST_FINDINGS, _MOST_OF_A_TOPIC = 5, 2
 # A clue this far below the best, in log odds, is not worth a sentence.
 _FAR_WEAKER = 5
 # An error that comes with a clue of these topics says more than the clue.
 _VAGUE = ("lines", "missing lines", "missing spans")
+_LONGEST_EVENT = 200
 _TOGETHER = 2 * MINUTE
 _PATTERNS = {
     "steady waits": " Nearly all calls lose about the same time.",
@@ -52,9 +50,13 @@ def as_finding(clue: Clue, panels: list[Panel], zone: ZoneInfo) -> Finding:
     if clue.alike:
         when += f", as on {clue.alike} other component{'' if clue.alike == 1 else 's'}"
 
-    if "step" in labels:
+    if clue.kind == "event":
+        claim, measure = _of_event(clue, clock), "times a minute"
+    elif clue.is_from_start:
+        claim, measure = _of_beginning(clue, series.name, clock), ""
+    elif "step" in labels:
         claim, measure = _of_lapse(clue, labels["step"], labels["companion"], when)
-    elif line:
+    elif line and clue.kind == "log":
         measure = f"{'error' if clue.topic == 'error lines' else 'log'} lines a minute"
         usual, during = _levels(clue, Unit(""))
         claim = f"{measure.removesuffix(' a minute')} rise from {usual} to {during} a minute {when}"
@@ -86,9 +88,27 @@ def chosen_clues(candidate: Candidate, sign: Clue | None, panels: list[Panel]) -
     return list(shown.values())
 
 
+def _of_event(clue: Clue, clock: str) -> str:
+    what = "an alert fires" if clue.name.startswith("alert") else "Kubernetes reports"
+    return f"{what} at {clock}: {clipped(one_line(clue.source), _LONGEST_EVENT).rstrip('.')}"
+
+
+def _of_beginning(clue: Clue, name: str, clock: str) -> str:
+    """Nothing is known of the time before, so it is not called a change."""
+    size = max(abs(clue.usual), abs(clue.usual + clue.height))
+    later, first = _levels(clue, unit_of(name, size))
+    subject = _PLAIN_NAMES.get(name, name)
+    if clue.kind == "log":
+        subject = "the number of such lines" if clue.rises else "the share of such lines"
+    return f"{subject} is {first} where its data begins, at {clock}, and {later} later"
+
+
 def _of_series(clue: Clue, name: str, when: str) -> str:
     size = max(abs(clue.usual), abs(clue.usual + clue.height))
     usual, during = _levels(clue, unit_of(name, size))
+    if clue.topic == "restart":
+        times = "" if clue.readings == 1 else f" {clue.readings:.0f} times or more, first"
+        return f"it restarts{times} {when.partition(',')[0]}, going by {name}"
     if clue.topic in _OUTAGES and not clue.rises:
         return f"{_OUTAGES[clue.topic]} {when} ({name}: {usual}, then {during})"
     subject = _PLAIN_NAMES.get(name, name.removesuffix(" (ms)"))
@@ -116,44 +136,3 @@ def _of_lapse(clue: Clue, step: str, companion: str, when: str) -> tuple[str, st
 def _levels(clue: Clue, unit: Unit) -> tuple[str, str]:
     during = clue.usual + clue.height
     return unit.written(clue.usual, clue.height), unit.written(during, clue.height)
-
-
-def as_suspect(
-    candidate: Candidate,
-    reason: str,
-    sign: Clue | None,
-    level: str,
-    panels: list[Panel],
-    plan: Plan,
-) -> Suspect:
-    """`sign` is the clue that shows the reason. It comes first, and its side effects may lag."""
-    shown = chosen_clues(candidate, sign, panels)
-    findings = tuple(as_finding(clue, panels, plan.zone) for clue in shown)
-    sentences = [finding.text for finding in findings]
-    pods = sorted({clue.component for clue in candidate.strong} - {candidate.component})
-    if len(pods) > 1:
-        sentences.append(f"It shows on {len(pods)} of its pods: {', '.join(pods)}.")
-    if candidate.follows:
-        sentences.append(f"It may be an effect of {candidate.follows.component}.")
-    if candidate.is_outside:
-        began = datetime.fromtimestamp(candidate.onset, plan.zone)
-        sentences.append(f"It began outside the window, at {began:%H:%M:%S}.")
-    onset = min(candidate.onset, shown[0].onset, _foot_of_climb(shown[0], findings[0].series))
-    time = datetime.fromtimestamp(int(min(max(onset, plan.start), plan.end - 1)), plan.zone)
-    confidence = round(1 / (1 + exp(-candidate.score)), 4)
-    return Suspect(candidate.component, reason, time, confidence, (*sentences,), level, findings)
-
-
-def _foot_of_climb(clue: Clue, series: Series) -> float:
-    """A rate that takes several readings to arrive is an average, and lags its cause."""
-    if series.kind != "metric" or is_level(clue.source):
-        return np.inf
-    times, scaled = np.array(series.times), (np.array(series.values) - clue.usual) / clue.height
-    top = foot = int(np.argmax((times >= clue.onset) & (scaled >= 0.8)))
-    while foot and scaled[foot - 1] <= scaled[foot] and times[top] - times[foot] < 5 * MINUTE:
-        foot -= 1
-    climb = scaled[foot:top]
-    on_the_way = int((climb > scaled[foot] + 0.15 * (scaled[top] - scaled[foot])).sum())
-    if on_the_way < 2:
-        return np.inf
-    return float(times[top - on_the_way - 1] // MINUTE * MINUTE)

@@ -11,9 +11,19 @@ from openrca_inspect.evidence.diagnosis import Template
 from openrca_inspect.evidence.lapses import Steps, lapses, steps_by_component
 from openrca_inspect.evidence.log_examples import Examples, earliest_of_each_minute
 from openrca_inspect.evidence.log_text import ESCAPE_CODE, TELLING_FIELD
-from openrca_inspect.evidence.panel import Flags, Floats, Ints, Panel, quantile, ratio, tally
+from openrca_inspect.evidence.panel import (
+    Flags,
+    Floats,
+    Ints,
+    Panel,
+    quantile,
+    ratio,
+    tally,
+    unless_began_lower,
+)
 from openrca_inspect.evidence.plan import MINUTE, Section
 from openrca_inspect.evidence.reading import Reader, numbered
+from openrca_inspect.evidence.silences import activity
 
 _LINE_LENGTH, _TEMPLATE_LENGTH = 400, 160
 _MASKS = (
@@ -40,6 +50,9 @@ _ERROR = rf"^{_GRAVE_LEVEL}\b|(?i:\b(?:error|fatal|panic|critical|severe)\b)|Exc
 _LINES_AT_ONCE = 1024
 _MOST_TEMPLATES = 100
 _SLOT = 10
+_FAR_FEWER = 3
+# One that writes in so many minutes on end, or up to the end, was exported from its first line on.
+_STEADY_MINUTES = 8
 # A table in which this many components write every minute is silent only when it is not recorded.
 _BUSY_COMPONENTS = 3
 
@@ -52,8 +65,9 @@ def read_logs(reader: Reader, spans: dict[str, Steps]) -> tuple[list[Panel], lis
         if found := _read(reader, table):
             rows, counts, recorded = found
             since = reader.plan.reach("entries")[0]
-            surges = _surges(rows, since, counts, recorded)
+            surges = _surges(rows, since, counts, recorded * _exported(rows, counts, reader))
             panels += [surges, *_lapses(rows, since, counts, spans)]
+            panels.append(activity("log", since, rows["component"].tolist(), counts))
             first, last = ((at - since) / MINUTE for at in (reader.plan.start, reader.plan.end))
             within = counts[:, int(first) : int(np.ceil(last))].sum(axis=1)
             described = rows[["component", "text", "source", "is_error"]].to_numpy().tolist()
@@ -208,10 +222,34 @@ def _lapses(rows: pd.DataFrame, since: int, counts: Floats, spans: dict[str, Ste
     return panels
 
 
+def _exported(rows: pd.DataFrame, counts: Floats, reader: Reader) -> Flags:
+    """For each template, the minutes that the export reaches. Elsewhere, no line means nothing.
+
+    A log that has only errors, or only now and then a line, is empty while all is well.
+    """
+    since = reader.plan.reach("entries")[0]
+    first = (min(seconds[0] for seconds in reader.measured.values()) - since) // MINUTE
+    last = (max(seconds[-1] for seconds in reader.measured.values()) - since) // MINUTE
+    is_routine = ~rows["is_error"].to_numpy()
+    starts = np.zeros(len(rows), int)
+    components = rows.groupby("component").indices
+    is_dense = len(components) >= _BUSY_COMPONENTS and bool(is_routine.any())
+    for own in components.values():
+        written = np.flatnonzero(counts[own[is_routine[own]]].any(axis=0))
+        is_unbroken = len(written) > 2 and len(written) > np.ptp(written)
+        if is_unbroken and (len(written) >= _STEADY_MINUTES or written[-1] >= last - 1):
+            starts[own] = counts[own].any(axis=0).argmax()
+            is_dense = True
+    if is_dense:
+        first, last = np.flatnonzero(counts.any(axis=0))[[0, -1]]
+    minutes = np.arange(counts.shape[1])
+    return np.asarray((minutes >= np.maximum(starts, first)[:, None]) & (minutes <= last))
+
+
 def _surges(rows: pd.DataFrame, since: int, counts: Floats, recorded: Floats) -> Panel:
     topics = np.where(rows["is_error"], "error lines", "lines")
     rows = rows.assign(name='log lines a minute like "' + rows["text"] + '"', topic=topics)
     weights = np.broadcast_to(recorded, counts.shape)
     rates = ratio(counts, weights)
-    noise = np.sqrt(np.maximum(quantile(rates, 0.5), 1))
+    noise = np.sqrt(unless_began_lower(quantile(rates, 0.5), rates, _FAR_FEWER).clip(1))
     return Panel("log", rows, since, rates, None, weights, noise, direction=1)

@@ -5,11 +5,14 @@ import re
 import numpy as np
 import pandas as pd
 
+from openrca_inspect.evidence.error_shares import error_shares, fill_unborn_errors
 from openrca_inspect.evidence.panel import Flags, Floats, Ints, Panel, ratio, steps, tally
 from openrca_inspect.evidence.plan import MINUTE, Section
 from openrca_inspect.evidence.reading import Reader, numbered
-from openrca_inspect.evidence.vocabulary import flow, is_level, kpi_topic
+from openrca_inspect.evidence.silences import activity
+from openrca_inspect.evidence.vocabulary import flow, kpi_topic, may_be_counter, words
 
+_DERIVED = r"(log|span)_request(s|_seconds):"
 _LEAST_RISES = 8
 # No measurement is larger, and single precision would overflow.
 _LARGEST = 1e30
@@ -22,8 +25,10 @@ def read_metrics(reader: Reader) -> tuple[list[Panel], dict[str, str]]:
         if not table["series"]["shows_faults"]:
             reader.unused[table["path"]] = "Its description says `shows_faults = false`."
         elif found := _read(reader, table):
-            panels += [found[0], *_balances(found[0])]
-            seen_on |= found[1]
+            panel, nodes = found
+            panels += [panel, *_activity(panel), *_balances(panel), *error_shares(panel)]
+            fill_unborn_errors(panel)
+            seen_on |= nodes
     return panels, seen_on
 
 
@@ -58,8 +63,10 @@ def _read(reader: Reader, table: Section) -> tuple[Panel, dict[str, str]] | None
     since, until = reader.plan.reach("series")
     at = row, second // MINUTE, (len(keys), (until - since) // MINUTE)
     readings = tally(*at)
-    may_count = np.array([not is_level(name) for name in names])[keys % len(names)]
-    values, is_counter = _as_rates(_means(row, second // MINUTE, value, readings), may_count)
+    may_count = np.array([may_be_counter(name) for name in names])[keys % len(names)]
+    is_total = np.array(["total" in words(name).split() for name in names])[keys % len(names)]
+    means = _means(row, second // MINUTE, value, readings)
+    values, is_counter = _as_rates(means, may_count, is_total)
     rows = pd.DataFrame(
         {"component": owners[keys // len(names)], "source": names[keys % len(names)]}
     )
@@ -96,17 +103,26 @@ def _named(pattern: str | None, cell: str) -> str | None:
     return match[1] if match else None
 
 
-def _as_rates(values: Floats, may_count: Flags) -> tuple[Floats, Flags]:
+def _as_rates(values: Floats, may_count: Flags, is_total: Flags) -> tuple[Floats, Flags]:
     """A counter keeps rising, and falls only by starting again from near zero."""
     change, minutes = steps(values)
     rises, falls = (change > 0).sum(axis=1), (change < 0).sum(axis=1)
     resets = ((change < 0) & (values < -change / 2)).sum(axis=1)
     is_counter = (rises >= _LEAST_RISES) & (falls <= 2 * resets) & (falls * _LEAST_RISES <= rises)
+    is_counter |= is_total & (falls == 0) & (rises > 1)
     is_counter &= may_count
     rates = np.where(change < 0, np.nan, change / minutes)
     # The difference of two large numbers keeps their rounding errors.
     rates = np.where(is_counter[:, None], rates.astype(np.float32), values)
     return rates, is_counter
+
+
+def _activity(panel: Panel) -> list[Panel]:
+    """KPIs that are derived from logs or spans say nothing of a component's own reports."""
+    is_own = ~panel.rows["source"].str.match(_DERIVED).to_numpy()
+    components = panel.rows["component"][is_own].tolist()
+    is_read = ~np.isnan(panel.values[is_own])
+    return [activity("metric", panel.since, components, 1.0 * is_read)] if components else []
 
 
 def _balances(panel: Panel) -> list[Panel]:

@@ -14,6 +14,7 @@ from openrca_inspect.evidence.plan import MINUTE
 Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
+_FIRST_FEW = 4
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Panel:
     """Durations vary by factors, so changes are sought, and noise given, in log(1 + value)."""
     usual: Floats | None = None
     """Each series' usual level, where more is known of it than the series itself shows."""
+    is_activity: bool = False
+    """Whether it only counts what each component reports. See `silences`."""
 
     def times(self, rows: Ints | int) -> Floats:
         within = MINUTE / 2 if self.seconds is None else self.seconds[rows]
@@ -71,6 +74,16 @@ def quantile(values: Floats, share: float) -> Floats:
         np.take_along_axis(ordered, bound(place).astype(int), -1) for bound in (np.floor, np.ceil)
     )
     return np.asarray(low + (high - low) * (place % 1))[..., 0]
+
+
+def unless_began_lower(usual: Floats, values: Floats, far: Floats | float) -> Floats:
+    """Each row's usual level, or the highest of its first few values if that is far lower.
+
+    A fault may fill most of a short recording, and then passes for the usual.
+    """
+    is_early = np.cumsum(~np.isnan(values), axis=1) <= _FIRST_FEW
+    early = np.fmax.reduce(np.where(is_early, values, np.nan), axis=1)
+    return np.where(early < usual - far, early, usual)
 
 
 def previous(is_marked: Flags) -> Ints:

@@ -1,34 +1,27 @@
-"""From scored clues to ranked candidates: one for each component and moment, causes first."""
+"""From scored clues to ranked candidates, causes first, and to the chance that anything broke."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
-from functools import cache, cached_property
-from math import exp, log1p
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from math import exp, log, log1p
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from openrca_inspect.evidence.boxes import LONGEST
-from openrca_inspect.evidence.clues import RESOURCES
+from openrca_inspect.evidence.candidates import AFTERMATH, NEARLY_AS_STRONG, Candidate, gathered
+from openrca_inspect.evidence.causes import covers, link
+from openrca_inspect.evidence.dependencies import Graph
+from openrca_inspect.evidence.diagnosis import Event
+from openrca_inspect.evidence.events import deploy_before
 from openrca_inspect.evidence.plan import MINUTE, Plan
+from openrca_inspect.evidence.topics import LASTING
 from openrca_inspect.evidence.topology import Topology
 
 WEIGHTS_FILE = Path(__file__).with_name("weights.json")
-Clue = Any
-"""A row of the table of clues, as a named tuple."""
 Weights = Mapping[str, float]
 # Scores are log odds.
 _WEAKEST = -9
-_NEARLY_AS_STRONG = 2
 _MOST_CANDIDATES = 80
-_AT_ONCE = 2.5 * MINUTE
-# How long after a fault a change may still first show. Metrics are often averages, or read seldom.
-_LAG = {"metric": 2 * MINUTE, "trace": MINUTE, "log": MINUTE}
-_AFTERMATH = 8 * MINUTE
 
 
 @cache
@@ -36,84 +29,55 @@ def fitted_weights() -> Weights:
     return dict(json.loads(WEIGHTS_FILE.read_bytes()))
 
 
-@dataclass(eq=False)
-class Candidate:
-    component: str
-    clues: list[Clue]
-    """The strongest first."""
-    context: dict[str, float] = field(default_factory=dict)
-    score: float = 0
-    follows: "Candidate | None" = None
-    """Another that could be the cause of this one."""
-    is_outside: bool = False
-
-    @property
-    def lead(self) -> Clue:
-        return self.clues[0]
-
-    @cached_property
-    def strong(self) -> list[Clue]:
-        return [clue for clue in self.clues if clue.score >= self.lead.score - _NEARLY_AS_STRONG]
-
-    @cached_property
-    def onset(self) -> float:
-        return float(np.quantile([clue.onset for clue in self.strong], 0.25, method="lower"))
-
-    @cached_property
-    def end(self) -> float:
-        return float(min(self.lead.end, self.lead.onset + LONGEST * MINUTE))
-
-
 def rank(
     clues: pd.DataFrame,
     topology: Topology,
-    edges: Iterable[tuple[str, str]],
+    graph: Graph,
+    events: Sequence[Event],
     plan: Plan,
     weights: Weights,
 ) -> list[Candidate]:
-    """Each of the clues has a `score`."""
+    """Each of the clues has a `score`. Each step adds features, and weighs the candidates anew."""
     ordered = clues[clues["score"] > _WEAKEST].sort_values("score", ascending=False, kind="stable")
-    candidates = list(_gathered(ordered))
-    for candidate in candidates:
-        candidate.context = _breadth(candidate)
-    _rescore(candidates, weights)
+    candidates = list(gathered(ordered))
+    _add(candidates, [_breadth(candidate) for candidate in candidates], weights)
     del candidates[_MOST_CANDIDATES:]
-    downstream = _Downstream(edges, topology)
+    _add(candidates, [_in_its_past(one, candidates) for one in candidates], weights)
     for candidate in candidates:
-        candidate.context |= _among_others(candidate, candidates, topology, downstream)
-    _rescore(candidates, weights)
+        candidate.alone = candidate.score
+        candidate.deploy = deploy_before(candidate.component, events, topology, candidate.onset)
+
+    link(candidates, graph, topology)
+    _add(candidates, [_as_cause(one, graph, topology) for one in candidates], weights)
+    _add(candidates, [_among_rivals(one, candidates) for one in candidates], weights)
     for candidate in candidates:
-        if not plan.start - MINUTE <= candidate.onset < plan.end + MINUTE / 2:
-            candidate.is_outside, candidate.score = True, min(candidate.score, 0) - 5
+        if _is_outside(candidate, plan):
+            candidate.is_outside = True
+            candidate.score = min(candidate.score, 0) - 5
     return sorted(candidates, key=lambda candidate: -candidate.score)
+
+
+def trouble(candidates: Iterable[Candidate]) -> float:
+    """The chance that something broke: that the plainest candidate is a cause or a victim."""
+    odds = [max(one.alone, one.score) for one in candidates if not one.is_outside]
+    return chance_of(max(odds)) if odds else 0
+
+
+def chance_of(score: float) -> float:
+    """Telemetry is never proof, so the chance stays below 1."""
+    return min(round(1 / (1 + exp(-score)), 4), 0.99)
 
 
 def softplus(score: float) -> float:
     return max(score, 0) + log1p(exp(-abs(score)))
 
 
-def _rescore(candidates: list[Candidate], weights: Weights) -> None:
-    for candidate in candidates:
+def _add(candidates: list[Candidate], features: list[dict[str, float]], weights: Weights) -> None:
+    for candidate, own in zip(candidates, features, strict=True):
+        candidate.context |= own
         added = sum(weights[name] * value for name, value in candidate.context.items())
         candidate.score = candidate.lead.score + added
     candidates.sort(key=lambda candidate: -candidate.score)
-
-
-def _gathered(ordered: pd.DataFrame) -> Iterator[Candidate]:
-    """Each clue joins the strongest of its component that it touches in time."""
-    of_owner: dict[str, list[Candidate]] = defaultdict(list)
-    for row in ordered.itertuples():
-        clue: Clue = row
-        for candidate in of_owner[clue.owner]:
-            lead = candidate.lead
-            leads_up = lead.onset - _AFTERMATH <= clue.onset <= lead.onset <= clue.end + _AT_ONCE
-            if leads_up or lead.onset <= clue.onset <= candidate.end + _LAG[clue.kind]:
-                candidate.clues.append(clue)
-                break
-        else:
-            of_owner[clue.owner].append(Candidate(clue.owner, [clue]))
-    for candidates in of_owner.values():
-        yield from candidates
 
 
 def _breadth(candidate: Candidate) -> dict[str, float]:
@@ -125,74 +89,56 @@ def _breadth(candidate: Candidate) -> dict[str, float]:
     return {"other_topics": log1p(sum(softplus(score + 2) for score in others))}
 
 
-class _Downstream:
-    def __init__(self, edges: Iterable[tuple[str, str]], topology: Topology) -> None:
-        self._topology = topology
-        self._callees: dict[str, set[str]] = defaultdict(set)
-        for caller, callee in edges:
-            self._callees[caller].add(callee)
-        self._found: dict[str, set[str]] = {}
-
-    def of(self, component: str) -> set[str]:
-        """All that the component's requests can reach."""
-        if component not in self._found:
-            reached: set[str] = set()
-            frontier = self._topology.within(component)
-            while frontier := {name for at in frontier for name in self._callees[at]} - reached:
-                reached |= frontier
-            self._found[component] = reached
-        return self._found[component]
-
-
-def _among_others(
-    candidate: Candidate, ranked: list[Candidate], topology: Topology, downstream: _Downstream
-) -> dict[str, float]:
-    """What the other candidates say of this one. The scores are still those of each alone."""
-    name, onset, lead = candidate.component, candidate.onset, candidate.lead
-    rivals = [
-        other
+def _in_its_past(candidate: Candidate, ranked: list[Candidate]) -> dict[str, float]:
+    """A component may take a while to settle after a fault."""
+    lead = candidate.lead
+    has_failed = any(
+        other.component == candidate.component
+        and other.score > max(candidate.score - NEARLY_AS_STRONG, -2)
+        and other.onset < candidate.onset <= other.end + AFTERMATH
         for other in ranked
-        if other is not candidate and other.score > max(candidate.score - _NEARLY_AS_STRONG, -2)
-    ]
-    earlier = [
-        other
-        for other in rivals
-        if other.component == name and other.onset < onset <= other.end + _AFTERMATH
-    ]
-    meanwhile = [
-        other
-        for other in rivals
-        if other.component != name and other.onset - _AT_ONCE <= onset <= other.end + MINUTE
-    ]
-    is_symptom = lead.topic not in RESOURCES
-    causes = [
-        other
-        for other in meanwhile
-        if is_symptom
-        and not topology.within(other.component).isdisjoint(downstream.of(name))
-        and name not in downstream.of(other.component)
-    ]
-    wholes = [other for other in meanwhile if _covers(other, candidate, topology)]
-    candidate.follows = next(iter(wholes + causes), None)
-    strongest = max((other.score for other in meanwhile), default=-np.inf)
+    )
+    is_slight = lead.kind == "metric" and (lead.readings < 3 or not lead.worsens)
+    return {"aftermath": has_failed and is_slight}
+
+
+def _as_cause(candidate: Candidate, graph: Graph, topology: Topology) -> dict[str, float]:
+    """A victim passes what speaks for it on to its cause."""
+    cause, victims = candidate.follows, candidate.victims
+    worst = max((victim.alone for victim in victims), default=candidate.alone)
+    callers = [one for one in victims if graph.path(one.component, candidate.component)]
+    is_covered = cause is not None and covers(cause, candidate, topology)
     return {
-        "aftermath": bool(earlier)
-        and lead.kind == "metric"
-        and (lead.readings < 3 or not lead.worsens),
-        "overshadowed": log1p(softplus(strongest - candidate.score)),
-        "calls_a_suspect": bool(causes),
-        "is_covered": bool(wholes),
+        "is_covered": is_covered,
+        "is_victim": cause is not None and not is_covered,
+        "worse_victim": max(worst - candidate.alone, 0),
+        "victims": log1p(sum(chance_of(caller.alone + 2) for caller in callers)),
+        # A deploy says who caused the trouble, and not that there is any.
+        "after_deploy": bool(candidate.deploy) * chance_of(2 * max(worst, candidate.alone) - 2),
     }
 
 
-def _covers(other: Candidate, candidate: Candidate, topology: Topology) -> bool:
-    """Whether the two are one fault seen at two levels, and the other is the level to name."""
-    for outer, inner in ((other, candidate), (candidate, other)):
-        if topology.service_of.get(inner.component) == outer.component:
-            return (outer.score >= inner.score - 1) == (outer is other)
-        if outer.component in map(topology.node_of.get, topology.within(inner.component)):
-            # A busy pod shows on its node. A busy node shows on many of its pods, or on none.
-            is_shared = any(clue.component != outer.component for clue in outer.strong)
-            is_nodes = is_shared or (outer.lead.is_named and inner.lead.topic not in RESOURCES)
-            return is_nodes == (outer is other)
-    return False
+def _among_rivals(candidate: Candidate, ranked: list[Candidate]) -> dict[str, float]:
+    """One incident has one cause, so those in trouble at once share its chance.
+
+    A fault of a component's own may also be a second incident, and two that are dead both count.
+    """
+    rivals = [
+        other
+        for other in ranked
+        if other.component != candidate.component
+        and candidate.is_during(other)
+        and (other is candidate.follows or not (candidate.is_dead and other.is_dead))
+    ]
+    odds = log(1 + sum(exp(rival.score) for rival in rivals))
+    is_apart = candidate.has_own_fault and not candidate.follows
+    return {"rivals": odds * (not is_apart), "rivals_of_own_fault": odds * is_apart}
+
+
+def _is_outside(candidate: Candidate, plan: Plan) -> bool:
+    """An outage that began earlier still counts if it lasts through the window."""
+    lead = candidate.lead
+    if candidate.onset >= plan.end + MINUTE / 2:
+        return True
+    goes_on = lead.end >= plan.end - MINUTE or (lead.is_ongoing and lead.end > plan.start + MINUTE)
+    return candidate.onset < plan.start - MINUTE and not (goes_on and lead.topic in LASTING)

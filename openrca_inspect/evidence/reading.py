@@ -22,6 +22,8 @@ class Reader:
     plan: Plan
     unused: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    measured: dict[str, Ints] = field(default_factory=dict)
+    """By its path, the seconds at which a table of series, spans or entries has rows."""
 
     def tables(self, role: str) -> list[Section]:
         return [table for table in self.plan.description["tables"] if table[role]]
@@ -32,6 +34,7 @@ class Reader:
         named = {key: name for key, name in columns.items() if name}
         first, last = (datetime.fromtimestamp(at, plan.zone).date() for at in (since, until - 1))
         why_unused: str | None = "It has no file for that day."
+        has_rows = np.zeros(until - since, bool)
         for number in range((last - first).days + 1):
             path = f"{first + timedelta(number):%Y_%m_%d}/{table['path']}"
             csv = Path(plan.telemetry, path)
@@ -44,7 +47,9 @@ class Reader:
                 for rows in reader.read(named, since, until):
                     why_unused = None
                     cells = {key: _typed(key, rows[key]) for key in named}
-                    yield pa.table(cells | {"second": rows["time"].to_numpy() // 10**6 - since})
+                    seconds = rows["time"].to_numpy() // 10**6 - since
+                    has_rows[seconds] = True
+                    yield pa.table(cells | {"second": seconds})
             except OpenRCAError as error:
                 if plan.is_strict:
                     raise
@@ -53,6 +58,8 @@ class Reader:
             self.notes += [f"In {path}, {defect}." for defect in reader.defects]
         if why_unused:
             self.unused[table["path"]] = why_unused
+        elif role != "events":
+            self.measured[table["path"]] = since + np.flatnonzero(has_rows)
 
 
 def _typed(key: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from openrca_inspect.evidence.clues import RESOURCES
+from openrca_inspect.evidence.candidates import Clue
 from openrca_inspect.evidence.plan import Section
-from openrca_inspect.evidence.ranking import Clue, softplus
+from openrca_inspect.evidence.ranking import softplus
+from openrca_inspect.evidence.topics import ALERTS, DEAD, RESOURCES
 from openrca_inspect.evidence.vocabulary import reason_topics, words
 
 # Whatever the description says, a fault of the key's topic also moves these.
@@ -18,6 +19,17 @@ _SIDE_EFFECTS = {
 _PEAK_READINGS = 3
 # A cause wins over its side effect even when its own signs score this much less.
 _HEAD_START = 2.5
+# A reason fits if its best sign weighs at least this.
+_FITS = -1
+
+
+@dataclass(frozen=True)
+class Choice:
+    name: str
+    fits: bool
+    """If not, it is only the least unlikely."""
+    sign: Clue | None
+    """The clue that plainly shows it, if one does."""
 
 
 @dataclass(frozen=True)
@@ -46,16 +58,15 @@ class _Case:
         if other.topic.endswith("waits") or effect["calls"]:
             # A component that is short of anything answers late.
             return self.topic in RESOURCES
+        if "errors" in reason_topics(effect["name"]):
+            # Errors that outlast a single restart are not its effect.
+            lead = self.signs[0][1]
+            return self.topic == "restart" and (lead.topic in DEAD or lead.readings > 1)
         return other.topic in _SIDE_EFFECTS.get(self.topic, ())
 
 
-def choose_reason(
-    clues: list[Clue], nearby: list[Clue], reasons: list[Section]
-) -> tuple[str, Clue | None]:
-    """The reason, and the clue that plainly shows it if one does.
-
-    `clues` are the candidate's, best first, and `nearby` those of its node at that time.
-    """
+def choose_reason(clues: list[Clue], nearby: list[Clue], reasons: list[Section]) -> Choice:
+    """`clues` are the candidate's, best first, and `nearby` those of its node at that time."""
     cases = [_Case(reason, _signs(reason, clues, nearby)) for reason in reasons]
     plain = [case for case in cases if case.is_plain]
 
@@ -68,7 +79,8 @@ def choose_reason(
         return bool(case.signs) and not is_explained, total, _finer_fit(case), -expected
 
     best = max(cases, key=support)
-    return best.reason["name"], best.signs[0][1] if best.is_plain else None
+    fits = bool(best.signs) and best.signs[0][0] >= _FITS
+    return Choice(best.reason["name"], fits, best.signs[0][1] if best.is_plain else None)
 
 
 def _signs(reason: Section, clues: list[Clue], nearby: list[Clue]) -> list[tuple[float, Clue]]:
@@ -77,13 +89,23 @@ def _signs(reason: Section, clues: list[Clue], nearby: list[Clue]) -> list[tuple
     for clue in [*clues, *(clue for clue in nearby if name in clue.hinted)]:
         # Relative to the best clue, so that a faint candidate is read like a plain one.
         weight = clue.score - clues[0].score + _HEAD_START
+        if clue.is_routine:
+            continue
+        if clue.topic in (*DEAD, "restart") and clue.score > 0:
+            # It is a fact, however much larger its side effects are.
+            weight = max(weight, _HEAD_START)
         if name in clue.hinted:
             # What the description itself calls a sign of this fault is not doubted.
             is_sure = (clue.is_notable or clue.kind == "log") and clue.readings > 1
             weight = max(weight, 1) if is_sure else weight - 2 * clue.is_slight
-        elif clue.topic in topics and (clue.worsens or clue.topic not in RESOURCES):
+        elif clue.about in topics:
+            # An alert is less exact than the KPIs, and an error's own words are more.
+            weight += -1 if clue.topic in ALERTS else 1
+        elif clue.topic in topics and (clue.worsens or clue.topic == "balance"):
             is_passed_over = clue.kind == "metric" and (reason["rises"] or reason["falls"])
             weight -= _HEAD_START if is_passed_over else 0.5
+            # A latency alone does not say that the time is lost in the network.
+            weight -= 1 if clue.topic == "latency" and reason["calls"] else 0
         elif clue.topic.endswith("waits") and (reason["calls"] or "waits" in "".join(topics)):
             weight -= _HEAD_START / 2
         else:

@@ -22,9 +22,12 @@ def _diagnosis(plan: str) -> Diagnosis:
 
 
 def leading(diagnosis: Diagnosis, count: int) -> list[tuple[float, str, str]]:
-    """The time, component and reason of the best suspects."""
-    best = diagnosis.suspects[:count]
-    return [(suspect.time.timestamp(), suspect.component, suspect.reason) for suspect in best]
+    """The time, component and reason of the best suspects, as an answer must give them."""
+    first, last = diagnosis.start.timestamp(), diagnosis.end.timestamp() - 1
+    return [
+        (min(max(suspect.time.timestamp(), first), last), suspect.component, suspect.nearest_reason)
+        for suspect in diagnosis.suspects[:count]
+    ]
 
 
 def summary(diagnosis: Diagnosis, count: int) -> str:

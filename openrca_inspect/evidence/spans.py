@@ -1,6 +1,7 @@
 """Span tables as numbers: each span's own time, and the calls between components."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,8 @@ from openrca_inspect.evidence.lapses import MOST_STEPS, Steps, lapses, steps_by_
 from openrca_inspect.evidence.panel import Floats, Ints, Panel, ratio, tally
 from openrca_inspect.evidence.plan import MINUTE, Section
 from openrca_inspect.evidence.reading import Reader, numbered
+from openrca_inspect.evidence.silences import activity
+from openrca_inspect.evidence.span_messages import SpanMessages
 
 _UNITS_PER_MS = {"s": 1e-3, "ms": 1, "us": 1e3, "ns": 1e6}
 _OPERATION_COLUMNS = ("operation", "operation_name")
@@ -34,14 +37,16 @@ class Traces:
 
 def read_spans(reader: Reader) -> Traces | None:
     hosts, operations = {"": _NOBODY}, {"": _NOBODY}
+    since, until = reader.plan.reach("spans")
+    messages = SpanMessages(since)
     parts = []
     for table in reader.tables("spans"):
         roles = table["spans"]
-        keys = ("component", "id", "parent", "duration", "trace", "callee", "status")
+        keys = ("component", "id", "parent", "duration", "trace", "callee", "status", "message")
         operation = next((name for name in table["columns"] if name in _OPERATION_COLUMNS), None)
         columns = {key: roles[key] for key in keys} | {"operation": operation}
         batches = reader.batches(table, "spans", **columns)
-        parts += [_compact(batch, roles, hosts, operations) for batch in batches]
+        parts += [_compact(batch, roles, hosts, operations, messages) for batch in batches]
     if not parts:
         return None
     spans = _joined(parts)
@@ -75,7 +80,6 @@ def read_spans(reader: Reader) -> Traces | None:
         }
     )
 
-    since, until = reader.plan.reach("spans")
     shape = len(names), (until - since) // MINUTE
 
     def panel(name: str, topic: str, at: tuple[Ints, Ints], of: Floats) -> Panel:
@@ -92,9 +96,13 @@ def read_spans(reader: Reader) -> Traces | None:
     steps = _steps(names, operation_names, host, spans["operation"], minute, shape[1])
     panels = [replace(logs, values=np.expm1(logs.values), is_duration=True)]
     panels += lapses("trace", since, steps, {})
+    panels.append(activity("trace", since, names, tally(host, minute, shape)))
     host[leaf] = callee[leaf]
-    panels.append(panel("share of spans that fail", "failed calls", (host, minute), failed_first))
-    return Traces(names, panels, steps, calls)
+    failures = panel("share of spans that fail", "failed calls", (host, minute), failed_first)
+    failures.rows["line_from"] = pd.Series([partial(messages.line_from, name) for name in names])
+    examples = (messages.line_from(name, reader.plan.start, np.inf) for name in names)
+    failures.rows["source"] = [line.text if line else "" for line in examples]
+    return Traces(names, [*panels, failures], steps, calls)
 
 
 def _steps(
@@ -117,7 +125,11 @@ def _steps(
 
 
 def _compact(
-    batch: pa.Table, roles: Section, hosts: dict[str, int], operations: dict[str, int]
+    batch: pa.Table,
+    roles: Section,
+    hosts: dict[str, int],
+    operations: dict[str, int],
+    messages: SpanMessages,
 ) -> dict[str, np.ndarray]:
     """Spans as numbers only, since an hour of them can be millions."""
     nobody, has_operation = np.zeros(len(batch), np.int8), "operation" in batch.column_names
@@ -127,6 +139,8 @@ def _compact(
     if roles["status"]:
         fine = pa.array(["", *map(str.lower, roles["succeeded"])])
         failed = ~pc.is_in(pc.utf8_lower(batch["status"]), fine).to_numpy()
+    if roles["message"]:
+        messages.add(batch, failed)
     ms = batch["duration"].to_numpy() / _UNITS_PER_MS[roles["duration_unit"]]
     spans = {
         "id": _hashed(batch["id"]) ^ trace,

@@ -26,6 +26,9 @@ class Topology:
         names = (component, self.service_of.get(component))
         return next((name for name in names if name in self.level_of), None)
 
+    def service_or_self(self, component: str) -> str:
+        return self.service_of.get(component, component)
+
     def within(self, component: str) -> set[str]:
         """The component, with the pods of a service or those on a node."""
         return {component, *self.members.get(component, ()), *self.guests.get(component, ())}

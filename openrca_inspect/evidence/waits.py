@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from openrca_inspect.evidence.diagnosis import Call
-from openrca_inspect.evidence.panel import Floats, Panel, quantile, ratio, tally
+from openrca_inspect.evidence.panel import Floats, Panel, quantile, ratio, tally, unless_began_lower
 from openrca_inspect.evidence.plan import MINUTE, Plan
 from openrca_inspect.evidence.spans import Traces
 from openrca_inspect.evidence.topology import Topology
@@ -14,6 +14,8 @@ _ENOUGH_MINUTES = 8
 # The number of calls in a minute at which an edge has half of its full say.
 _HALF_SAY = 2
 _LEAST_NOISE = 0.2
+# In logarithms: about a third.
+_FAR_LOWER = 1
 # A delay adds the same to every call, so most waits lie within this factor of each other.
 _STEADY_FACTOR = 2.3
 
@@ -32,7 +34,7 @@ class Waits:
         self._counts = tally(*self._at)
         self._logs = np.log1p(self._calls["wait"].to_numpy())
         self._typical = ratio(tally(*self._at, self._logs), self._counts)
-        usual = quantile(self._typical, 0.3)
+        usual = unless_began_lower(quantile(self._typical, 0.3), self._typical, _FAR_LOWER)
         is_rare = (self._counts > 0).sum(axis=1) < _ENOUGH_MINUTES
         plausible = np.quantile(usual, 0.1) if is_rare.all() else np.quantile(usual[~is_rare], 0.75)
         self._usual = np.where(is_rare, np.minimum(usual, plausible), usual)

@@ -9,12 +9,13 @@ from openrca_inspect.data.derived import derived_folder
 from openrca_inspect.evidence.diagnosis import Diagnosis, Suspect
 from openrca_inspect.evidence.engine import MOST_SUSPECTS, examine
 from openrca_inspect.evidence.plan import Plan
+from openrca_inspect.incidents.extent import where_data_lies
 from openrca_inspect.runtime.errors import OpenRCAError
 from openrca_inspect.runtime.pull.cache import Cache, Scope
 from openrca_inspect.runtime.tables import copies
 from openrca_inspect.runtime.tables.instants import read_window
 from openrca_inspect.systems.description import System
-from openrca_inspect.systems.folders import SYSTEM_FILE, days_in
+from openrca_inspect.systems.folders import SYSTEM_FILE
 from openrca_inspect.systems.own_system import find_own_root, systems_in
 
 MOST_HOURS = 6
@@ -38,7 +39,7 @@ def diagnose(
     """
     if not isinstance(top, int) or not 1 <= top <= MOST_SUSPECTS:
         raise OpenRCAError(f"top must be a whole number from 1 to {MOST_SUSPECTS}, not {top!r}.")
-    return list(diagnose_in_full(data_dir, start, end, system).suspects[:top])
+    return list(diagnose_in_full(data_dir, start, end, system, top).suspects)
 
 
 def diagnose_in_full(
@@ -46,17 +47,16 @@ def diagnose_in_full(
     start: datetime | str,
     end: datetime | str,
     system: str | None = None,
+    top: int = MOST_SUSPECTS,
 ) -> Diagnosis:
     """The same, with all suspects, the tables that went unused, and what was read."""
     plan = plan_for(data_dir, start, end, system)
-    diagnosis = examine(plan)
-    if len(diagnosis.unused) == len(plan.description["tables"]):
-        days = days_in(Path(plan.telemetry).parent)
-        held = f"runs from {days[0]} to {days[-1]}" if days else "has no folder named YYYY_MM_DD"
+    diagnosis = examine(plan, top)
+    if diagnosis.covered is None:
         causes = "".join(f"\n  {path}: {why}" for path, why in diagnosis.unused.items())
         raise OpenRCAError(
-            f"No table can be used for {diagnosis.start:%Y-%m-%d %H:%M} ({plan.zone}). Check the "
-            f"time and its zone: {plan.telemetry} {held}.{causes}"
+            f"No table has data from {diagnosis.start:%Y-%m-%d %H:%M} to {diagnosis.end:%H:%M} "
+            f"({plan.zone}). Check the time and its zone: {where_data_lies(plan)}{causes}"
         )
     return diagnosis
 

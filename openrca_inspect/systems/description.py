@@ -194,7 +194,7 @@ class Description(_Section, frozen=True):
     runs_on: dict[str, str] = {}
     """The node of each pod, where the telemetry does not say."""
     depends_on: dict[str, tuple[str, ...]] = {}
-    """What each component or service calls, with `*` for any text. Only reports use it."""
+    """What each component or service calls, with `*` for any text."""
     reasons: tuple[Reason, ...]
     notable_changes: dict[_Pattern, PositiveFloat] = {}
     """By regular expression, the smallest change of a KPI that is worth calling a fault.

@@ -13,7 +13,7 @@ _COMMON: dict[str, dict[str, Any]] = {
     "high memory usage": {},
     "high disk I/O": {},
     "disk full": {},
-    "slow responses": {"rises": ["(?i)(latency|duration)(?!.*:rate)"]},
+    "slow responses": {},
     "network delay": {"calls": "steady"},
     "packet loss": {"calls": "erratic"},
     "connections exhausted": {},
