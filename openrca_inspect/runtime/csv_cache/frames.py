@@ -24,6 +24,8 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+# pandas' stubs do not know its arguments.
+_TextArray: Any = pd.arrays.ArrowStringArray
 _ALIGNMENT = 64
 _Place = tuple[int, int]
 """A first byte, and the byte after the last."""
@@ -121,9 +123,8 @@ class _Pickler(pickle.Pickler):
 
     def reducer_override(self, value: Any) -> Any:
         # pandas would join the chunks in memory, which takes as much again.
-        if type(value) is pd.arrays.ArrowStringArray:
-            array: Any = value
-            return partial(array.__class__, dtype=array.dtype), (array.__arrow_array__(),)
+        if type(value) is _TextArray:
+            return partial(_TextArray, dtype=value.dtype), (value.__arrow_array__(),)
         # Otherwise it would come back as a copy, which `is` tells from NumPy's own.
         if isinstance(value, np.dtype) and value.isbuiltin == 1:
             return np.dtype, (value.char,)
