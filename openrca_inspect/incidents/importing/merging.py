@@ -67,8 +67,8 @@ _TYPES = {"timestamp": "BIGINT", "value": "DOUBLE", "duration": "BIGINT"}
 _MACROS = r"""
 CREATE MACRO base(id) AS if(contains(id, '~'), regexp_replace(id, '~\d+$', ''), id);
 CREATE MACRO bare(id) AS ltrim(base(id), '0');
-CREATE MACRO with_writer(fields, place) AS
-    '{"written_by":' || to_json(place) || coalesce(',' || nullif(fields, '')[2:], '}');
+CREATE MACRO with_writer(fields, place) AS if(contains(fields, '"written_by":'), fields,
+    '{"written_by":' || to_json(place) || coalesce(',' || nullif(fields, '')[2:], '}'));
 """
 # What duplicates have in common, and the rows that are judged together with them.
 _KEYS = {
