@@ -197,6 +197,11 @@ def test_suspects_are_frozen_and_no_label_is_read(shop):
     assert diagnose(str(folder), start, "2023-11-15T13:30+01:00", "shop", 1) == [suspect]
 
 
+def test_each_level_of_a_finding_is_in_the_unit_that_suits_it(shop):
+    shop.kpi("pay", "latency_seconds", lambda at: np.where(during(at), 9, 0.012))
+    assert "rises from 12 ms to 9 s at" in shop.diagnosis().suspects[0].evidence[0]
+
+
 def test_tables_that_cannot_be_used_are_named(shop):
     day = shop.write() / "telemetry" / "2023_11_15"
     (day / "spans.csv").unlink()

@@ -3,13 +3,15 @@
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+import pandas as pd
+
 from openrca_inspect.evidence.candidates import Candidate, Clue
 from openrca_inspect.evidence.diagnosis import Finding, LogLine
 from openrca_inspect.evidence.log_text import gist
 from openrca_inspect.evidence.panel import Panel
 from openrca_inspect.evidence.plain_text import clipped, one_line
 from openrca_inspect.evidence.plan import MINUTE
-from openrca_inspect.evidence.units import Unit, unit_of
+from openrca_inspect.evidence.units import unit_of
 
 _MOST_FINDINGS, _MOST_OF_A_TOPIC = 5, 2
 # A clue this far below the best, in log odds, is not worth a sentence.
@@ -50,18 +52,18 @@ def as_finding(clue: Clue, panels: list[Panel], zone: ZoneInfo) -> Finding:
     if clue.alike:
         when += f", as on {clue.alike} other component{'' if clue.alike == 1 else 's'}"
 
+    measure = _measure(clue, labels)
     if clue.kind == "event":
-        claim, measure = _of_event(clue, clock), "times a minute"
+        claim = _of_event(clue, clock)
     elif clue.is_from_start:
-        claim, measure = _of_beginning(clue, series.name, clock), ""
+        claim = _of_beginning(clue, measure or series.name, clock)
     elif "step" in labels:
-        claim, measure = _of_lapse(clue, labels["step"], labels["companion"], when)
+        claim = _of_lapse(clue, labels["step"], when)
     elif line and clue.kind == "log":
-        measure = f"{'error' if clue.topic == 'error lines' else 'log'} lines a minute"
-        usual, during = _levels(clue, Unit(""))
+        usual, during = _levels(clue, measure)
         claim = f"{measure.removesuffix(' a minute')} rise from {usual} to {during} a minute {when}"
     else:
-        claim, measure = _of_series(clue, series.name, when), ""
+        claim = _of_series(clue, series.name, when)
     ending = f": {gist(line.text)}" if line else f".{_PATTERNS.get(clue.topic, '')}"
     text = f"{series.component}: {claim}{ending}"
     stretch = int(clue.onset), int(clue.end)
@@ -88,6 +90,22 @@ def chosen_clues(candidate: Candidate, sign: Clue | None, panels: list[Panel]) -
     return list(shown.values())
 
 
+def _measure(clue: Clue, labels: pd.Series) -> str:
+    """What the values are, for a series whose name holds a template or a step."""
+    if clue.kind == "event":
+        return "times a minute"
+    if "step" in labels:
+        steps, companion = ("lines" if clue.kind == "log" else "spans"), labels["companion"]
+        if not companion:
+            return f"share of all its {steps}"
+        if companion.startswith("spans"):
+            return f"such {steps} for each {companion.replace('spans', 'span', 1)}"
+        return "such lines for each line that usually comes with them"
+    if clue.kind == "log" and "line_from" in labels:
+        return f"{'error' if clue.topic == 'error lines' else 'log'} lines a minute"
+    return ""
+
+
 def _of_event(clue: Clue, clock: str) -> str:
     what = "an alert fires" if clue.name.startswith("alert") else "Kubernetes reports"
     return f"{what} at {clock}: {clipped(one_line(clue.source), _LONGEST_EVENT).rstrip('.')}"
@@ -95,17 +113,14 @@ def _of_event(clue: Clue, clock: str) -> str:
 
 def _of_beginning(clue: Clue, name: str, clock: str) -> str:
     """Nothing is known of the time before, so it is not called a change."""
-    size = max(abs(clue.usual), abs(clue.usual + clue.height))
-    later, first = _levels(clue, unit_of(name, size))
+    later, first = _levels(clue, name)
     subject = _PLAIN_NAMES.get(name, name)
-    if clue.kind == "log":
-        subject = "the number of such lines" if clue.rises else "the share of such lines"
-    return f"{subject} is {first} where its data begins, at {clock}, and {later} later"
+    verb = "are" if name.startswith(("such ", "error lines", "log lines")) else "is"
+    return f"{subject} {verb} {first} where its data begins, at {clock}, and {later} later"
 
 
 def _of_series(clue: Clue, name: str, when: str) -> str:
-    size = max(abs(clue.usual), abs(clue.usual + clue.height))
-    usual, during = _levels(clue, unit_of(name, size))
+    usual, during = _levels(clue, name)
     if clue.topic == "restart":
         times = "" if clue.readings == 1 else f" {clue.readings:.0f} times or more, first"
         return f"it restarts{times} {when.partition(',')[0]}, going by {name}"
@@ -115,24 +130,20 @@ def _of_series(clue: Clue, name: str, when: str) -> str:
     return f"{subject} {'rises' if clue.rises else 'falls'} from {usual} to {during} {when}"
 
 
-def _of_lapse(clue: Clue, step: str, companion: str, when: str) -> tuple[str, str]:
-    """The claim, and what the series measures."""
-    is_line = clue.kind == "log"
+def _of_lapse(clue: Clue, step: str, when: str) -> str:
     lost = min(round(-100 * clue.height / clue.usual), 100)
-    if is_line:
+    if clue.kind == "log":
         claim = "a log line stops" if lost == 100 else f"a log line gets {lost}% rarer"
     else:
         claim = f"{step} stop" if lost == 100 else f"{step} get {lost}% rarer"
-    steps = "lines" if is_line else "spans"
-    if not companion:
-        measure = f"share of all its {steps}"
-    elif companion.startswith("spans"):
-        measure = f"such {steps} for each {companion.replace('spans', 'span', 1)}"
-    else:
-        measure = "such lines for each line that usually comes with them"
-    return f"{claim} {when}, while other work goes on", measure
+    return f"{claim} {when}, while other work goes on"
 
 
-def _levels(clue: Clue, unit: Unit) -> tuple[str, str]:
-    during = clue.usual + clue.height
-    return unit.written(clue.usual, clue.height), unit.written(during, clue.height)
+def _levels(clue: Clue, name: str) -> tuple[str, str]:
+    """The usual level and the changed one, each in the unit that suits it: 12 ms and 9 s."""
+
+    def written(value: float) -> str:
+        is_nothing = abs(value) < 1e-4 * abs(clue.height)
+        return unit_of(name, clue.height if is_nothing else value).written(value, clue.height)
+
+    return written(clue.usual), written(clue.usual + clue.height)
