@@ -64,7 +64,7 @@ PRIOR = {
 }
 # Not fitted: rules, and cases of which the open sets hold too few to say what they are worth.
 FIXED = {
-    "is_notable": 2.5,
+    "is_notable": 2,
     "fills": 3.5,
     "is_slow": 2.8,
     "seldom_called": -1.5,
@@ -92,8 +92,10 @@ FIXED = {
     "rivals": -1,
     "rivals_of_own_fault": -0.7,
 }
+# Its normal period was recorded months from its failures, so much else changes with them.
+NEVER_FITTED = ("petshop",)
 # How hard each weight is pulled towards its prior.
-PULL = 6.0
+PULL = 3.0
 # The choice among the options already shares the chance out among rivals.
 WEIGHED = [name for name in PRIOR | FIXED if not name.startswith("rivals")]
 # A candidate is the recorded failure if it names its component and begins this near to it.
@@ -146,7 +148,8 @@ def all_choices(examples: Sequence[Example]) -> dict[str, list[tuple]]:
 
 
 def fit(by_set: dict[str, list[tuple]], left_out: str | None = None) -> dict:
-    cases = [case for name, own in by_set.items() if name != left_out for case in own]
+    used = [name for name in by_set if name not in (left_out, *NEVER_FITTED)]
+    cases = [case for name in used for case in by_set[name]]
     options, is_right, shares = zip(*cases, strict=True)
     case = np.repeat(np.arange(len(cases)), [len(features) for features in options])
     features, is_right = np.vstack(options), np.concatenate(is_right)

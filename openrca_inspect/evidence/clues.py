@@ -12,9 +12,9 @@ from openrca_inspect.evidence.dependencies import Graph, Names
 from openrca_inspect.evidence.excuses import Routine, follows_load
 from openrca_inspect.evidence.hearsay import with_hearsay
 from openrca_inspect.evidence.kpi_labels import measure_of
-from openrca_inspect.evidence.panel import Ints, Panel, quantile
+from openrca_inspect.evidence.panel import Floats, Ints, Panel
 from openrca_inspect.evidence.plan import MINUTE, Section
-from openrca_inspect.evidence.topics import RESOURCES, STATES
+from openrca_inspect.evidence.topics import RESOURCES, SERVICE, STATES
 from openrca_inspect.evidence.topology import Topology
 from openrca_inspect.evidence.vocabulary import (
     alert_topic,
@@ -53,7 +53,7 @@ def as_clues(
     has_edges: Whether anything is known of what its component calls or is called by.
     about: The topic that the text of an error line or an event speaks of, if any.
     is_routine, is_contradicted, follows_load: See `excuses`.
-    requests: How many its component usually gets from one reading to the next.
+    requests: For a latency or errors, how many requests lie behind each of its readings.
     """
     topology = routine.topology
     clues = changes.assign(rises=changes["height"] > 0)
@@ -96,24 +96,30 @@ def _about(kind: str, topic: str, source: str) -> str:
 
 
 def _requests(clues: pd.DataFrame, panels: Sequence[Panel]) -> pd.Series:
-    """NaN for a component with no KPI of its requests. Of several, the highest counts."""
-    a_minute: dict[tuple[str, str], float] = defaultdict(float)
-    a_reading: dict[tuple[str, str], float] = defaultdict(float)
+    """NaN where no KPI counts the component's requests. Of several, the highest counts."""
+    counts: dict[str, dict[tuple[str, str], list[Floats]]] = defaultdict(dict)
     for panel in panels:
-        rows = np.flatnonzero(panel.rows["topic"] == "traffic")
-        for row, usual in zip(rows, quantile(panel.values[rows], 0.5), strict=True):
+        for row in np.flatnonzero(panel.rows["topic"] == "traffic"):
             component, name = panel.labels[row]
-            period = request_period(name)
-            if period == "reading":
-                a_reading[component, measure_of(name)] += usual
-            elif period:
-                a_minute[component, measure_of(name)] += usual * (MINUTE if period == "s" else 1)
+            key = measure_of(name), request_period(name)
+            if request_period(name):
+                counts[component].setdefault(key, []).append(panel.values[row])
 
-    def highest(sums: dict[tuple[str, str], float]) -> pd.Series:
-        ordered = sorted(sums, key=lambda key: sums[key])
-        return clues["component"].map({key[0]: sums[key] for key in ordered}).astype(float)
-
-    return pd.Series(np.fmax(highest(a_minute) * clues["interval"], highest(a_reading)))
+    requests = pd.Series(np.nan, clues.index)
+    felt = clues[clues["topic"].isin(SERVICE) & clues["component"].isin(list(counts))]
+    columns = [felt[name].tolist() for name in ("component", "first", "last", "interval")]
+    found = []
+    for component, first, last, interval in zip(*columns, strict=True):
+        periods = {"s": interval * MINUTE, "min": interval, "reading": 1}
+        highest = np.nan
+        for (_, period), rows in counts[component].items():
+            during = np.array(rows)[:, first : last + 1]
+            minutes_read = (~np.isnan(during)).any(axis=0).sum()
+            if minutes_read:
+                highest = np.fmax(highest, np.nansum(during) / minutes_read * periods[period])
+        found.append(highest)
+    requests[felt.index] = np.array(found, float)
+    return requests
 
 
 def _hand_to_groups(
