@@ -193,4 +193,5 @@ def _readings(clues: pd.DataFrame) -> pd.Series:
 
 def _clipped_log(values: pd.Series, low: float, high: float) -> pd.Series:
     """The logarithm of the values within these bounds. An unknown value gives 0."""
-    return pd.Series(np.log(values.clip(low, high))).fillna(0)
+    logs = np.log(values.to_numpy(float).clip(low, high))
+    return pd.Series(np.where(np.isnan(logs), 0, logs), values.index)

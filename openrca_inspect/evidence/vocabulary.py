@@ -149,7 +149,7 @@ def is_proxy(component: str) -> bool:
 
 @cache
 def is_share(name: str) -> bool:
-    pattern = r"share|ratio\b|perc|pct|util|success rate|availability|cpu load"
+    pattern = r"share|ratio\b|perc|pct|util|success rate|availability|cpu load|heap memory usage$"
     return "%" in name or bool(re.search(pattern, words(measure_of(name))))
 
 
