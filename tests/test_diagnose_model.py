@@ -1,4 +1,4 @@
-"""`openrca diagnose --model`, through real clients against a scripted server."""
+"""`openrca diagnose --model` and its solver, investigate(), through real clients."""
 
 import json
 import signal

@@ -157,7 +157,7 @@ class Table:
         async def play(client, number):
             sample = OpenRCA(store=Store(), max_turns=games[number].max_turns)
             opening = [{"role": "user", "content": str(number)}]
-            episode = Episode(self.case, opening, Link(sample, None), None)
+            episode = Episode(self.case, opening, "official", Link(sample, None), None)
             while not episode.done:
                 reply = await client.chat.completions.create(model="m", messages=episode.messages)
                 (choice,) = reply.choices

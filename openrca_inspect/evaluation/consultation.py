@@ -103,7 +103,7 @@ def _run_sample(investigation: Investigation, model: Model) -> EvalSample:
         return solve
 
     logs = run_eval(
-        Task([Sample("Diagnose the incident.")], solver=investigate()),
+        Task([Sample("Diagnose the incident.", id="incident")], solver=investigate()),
         model=model,
         time_limit=MOST_MINUTES * 60,
         # The log holds the user's telemetry. In memory, not even a kill leaves it behind.

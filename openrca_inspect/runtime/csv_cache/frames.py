@@ -15,17 +15,14 @@ import struct
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-# pandas' stubs do not know its arguments.
-_TextArray: Any = pd.arrays.ArrowStringArray
 _ALIGNMENT = 64
 _Place = tuple[int, int]
 """A first byte, and the byte after the last."""
@@ -123,8 +120,8 @@ class _Pickler(pickle.Pickler):
 
     def reducer_override(self, value: Any) -> Any:
         # pandas would join the chunks in memory, which takes as much again.
-        if type(value) is _TextArray:
-            return partial(_TextArray, dtype=value.dtype), (value.__arrow_array__(),)
+        if type(value) is pd.arrays.ArrowStringArray:
+            return _text_array, (cast("Any", value).__arrow_array__(), value.dtype)
         # Otherwise it would come back as a copy, which `is` tells from NumPy's own.
         if isinstance(value, np.dtype) and value.isbuiltin == 1:
             return np.dtype, (value.char,)
@@ -137,6 +134,10 @@ class _Pickler(pickle.Pickler):
         if isinstance(value, pa.ChunkedArray) and _can_be_joined(value):
             return _Text(len(value), *self.writer.write_text(value.chunks))
         return None
+
+
+def _text_array(chunks: pa.ChunkedArray, dtype: pd.StringDtype) -> object:
+    return pd.arrays.ArrowStringArray(chunks, dtype=dtype)  # type: ignore[call-arg]
 
 
 def _can_be_joined(column: pa.ChunkedArray) -> bool:
