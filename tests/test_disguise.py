@@ -56,6 +56,7 @@ def old_marks(system):
         ("Tomcat01 tomcat01 TOMCAT01 x_Tomcat01_y", "Tomcat73 tomcat73 TOMCAT73 x_Tomcat73_y"),
         ("node-1.adservice2-0 node-12 Tomcat012", "node-80.rumexservice2-0 node-12 Tomcat012"),
         ("shop.AdService/Get redis-cart carton", "shop.Rumexservice/Get redis-bilox carton"),
+        (r"no\ncart\tcart\nMar 4, 2021 ncart", r"no\nbilox\tbilox\nDec 24, 2020 ncart"),
         ("2021-03-04T13:00:04.927+0800 2021_03_05", "2020-12-24T13:00:04.927+0800 2020_12_25"),
         ("[04/Mar/2021:13:00:04] March 4, 2021", "[24/Dec/2020:13:00:04] December 24, 2020"),
         ("Thu Mar 04 13:00:04 CST 2021", "Thu Dec 24 13:00:04 CST 2020"),

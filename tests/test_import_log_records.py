@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+from pathlib import Path
 
 import pytest
 
@@ -205,3 +206,39 @@ def test_a_line_that_two_tools_exported_is_one_with_the_fields_of_both():
     for words in (files[:1], files[1:], files):
         imported(*words)
     assert fields() == [{"peer": "db", "index": "main"}]
+
+
+@pytest.mark.parametrize(
+    ("names", "kept"),
+    [
+        (["cart-a.log", "cart-b.log", "cart-c.log"], 3),
+        (["cart-0.log", "cart-1.log", "cart-1.log.bak"], 2),
+        (["replica-1/app.log", "replica-2/app.log"], 2),
+        (["cart-7d9f8b6c5-x2k4p.log", "cart-7d9f8b6c5-q7w2z.log"], 2),
+        (["cart.log", "cart-2.log", "cart (1).log", "export-1.log", "export-2.log"], 1),
+    ],
+)
+def test_files_that_are_named_as_replicas_are_no_copies(names, kept):
+    for name in names:
+        Path(name).parent.mkdir(exist_ok=True)
+        saved(name, RECORD, RECORD | {"timestamp": T + 1})
+    for _ in range(2):
+        imported(*names)
+        assert len(rows("logs", "text")) == 2 * kept
+
+
+def test_datadogs_tags_tell_environments_apart():
+    records = [RECORD | {"tags": ["team:a", f"env:{env}"]} for env in ("prod", "staging")]
+    imported(saved("a.json", {"data": [{"attributes": record} for record in records]}))
+    lines = ([AT, "cart", "no", f"team:a,env:{env}"] for env in ("prod", "staging"))
+    imported(table("a.csv", ["Date", "Service", "Message", "Tags"], *lines), into="csv")
+    for folder in "out", "csv":
+        assert rows("logs", "component", folder=folder) == [("prod/cart",), ("staging/cart",)]
+
+
+@pytest.mark.parametrize("flags", [[], ["--timezone=Europe/Paris"]])
+def test_cloudwatch_insights_answers_in_utc(flags):
+    cells = {"@timestamp": "2026-03-02 14:00:00.000", "@message": "no", "@ptr": "Cm"}
+    result = [{"field": name, "value": value} for name, value in cells.items()]
+    imported(saved("a.json", {"results": [result], "status": "Complete"}), *flags)
+    assert rows("logs", "timestamp") == [(f"{T}000",)]

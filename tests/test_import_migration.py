@@ -90,3 +90,19 @@ def test_its_files_again_complete_its_lines_and_double_none():
     for _ in range(2):
         imported(*files)
         assert sorted(rows("logs", *columns)) == sorted(rows("logs", *columns, folder="fresh"))
+
+
+def test_dockers_file_again_joins_its_stacks_and_doubles_none():
+    stack = ["Traceback (most recent call last):", "  File a.py", "OSError: refused"]
+    lines = ["2026-03-02 14:00:00 ERROR no", *stack, "2026-03-02 14:00:00 INFO up", *stack]
+    records = [
+        {"log": f"{line}\n", "stream": "stderr", "time": f"2026-03-02T14:00:00.00{at}Z"}
+        for at, line in enumerate(lines)
+    ]
+    old_rows = [f"{T}00{at},cart,,{line}" for at, line in enumerate(lines)]
+    of_another_file = f"{T + 9}000,cart,,{stack[1]}"
+    saved(LOGS, "timestamp,component,level,text", *old_rows, of_another_file)
+    imported(saved("cart.log", *records), into="fresh")
+    for _ in range(2):
+        imported("cart.log")
+        assert rows("logs", "text") == [*rows("logs", "text", folder="fresh"), (stack[1],)]

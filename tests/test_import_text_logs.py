@@ -39,6 +39,9 @@ LINES = [
     (f"{AT}.250Z [E] no", "ERROR", "[E] no"),
     (f"E, [{AT}.250000 #7] ERROR -- : no", "ERROR", "E, #7] ERROR -- : no"),
     ("E0302 14:00:00.250000       1 sync.go:41] no", "ERROR", "no"),
+    ("E20260302 14:00:00.250000 1 sync.cc:41] no", "ERROR", "no"),
+    ("1.77246000025e+09\tERROR\tsetup\tno", "ERROR", "ERROR\tsetup\tno"),
+    (f"{STAMP} fail: Shop.Cart[13] no", "ERROR", "fail: Shop.Cart[13] no"),
     ("1:M 02 Mar 2026 14:00:00.250 # Out of memory", "WARN", "Out of memory"),
     ("2026-03-02 14:00:00.250 UTC [7] LOG:  no ERROR", "LOG", "[7] LOG:  no ERROR"),
     ("2026-03-02 17:00:00.250 +03 [7] a@b FATAL:  no", "FATAL", "[7] a@b FATAL:  no"),
@@ -261,3 +264,24 @@ def test_a_table_is_no_text_log(lines):
 def test_notes_on_the_incident_are_no_log():
     said = imported(saved("notes.txt", f"{AT}Z paged", f"{AT}Z Root cause: cart"), code=1)
     assert "names a root cause" in said
+
+
+def test_stern_names_each_lines_pod():
+    imported(saved("all.log", f"cart-0 app {STAMP} served", f"pay-0 app {STAMP} ERROR no"))
+    assert rows("logs", "component", "text") == [("cart-0", "served"), ("pay-0", "ERROR no")]
+
+
+@pytest.mark.parametrize(
+    ("said", "duration"),
+    [
+        ("HTTP GET /a responded 502 in 9.5 ms", {"duration": "9.5 ms"}),
+        ("done (took=9ms, status=502)", {"took": "9ms"}),
+        ("done [status=502] [call=f(x)]", {"call": "f(x)"}),
+        ('"GET /a HTTP/1.1" 502 UF 0 91 30 - "-"', {"duration_ms": 30}),
+        ('lb a:1 b:2 0.000 9.5 0.000 502 - 3 6 "GET http://a/ HTTP/1.1"', {"request_time": 9.5}),
+    ],
+)
+def test_a_failed_request_in_text_is_an_error(said, duration):
+    imported(saved("a.log", f"{AT}Z {said}"))
+    assert rows("logs", "level") == [("ERROR",)]
+    assert fields()[0].items() >= (duration | {"status": 502}).items()

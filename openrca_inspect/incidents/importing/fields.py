@@ -38,12 +38,12 @@ LEVELS = ("TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL")
 _SHORT_LEVELS = {
     short: level
     for level, shorts in {
-        "TRACE": "T V TRC VRB",
-        "DEBUG": "D D1 D2 D3 D4 D5 DBG",
+        "TRACE": "T V TRC TRCE VRB",
+        "DEBUG": "D D1 D2 D3 D4 D5 DBG DBUG",
         "INFO": "I INF",
         "NOTICE": "N",
         "WARN": "W WRN",
-        "ERROR": "E ERR",
+        "ERROR": "E ERR FAIL",
         "CRITICAL": "C CRT CRIT",
         "FATAL": "F FTL PANIC",
     }.items()
@@ -58,7 +58,9 @@ _LEVEL_WORD = re.compile(f"(?i){_WORDS}")
 _LEVEL_FIRST = re.compile(
     r"(?:(?:\[[^\]]{1,40}\]|\d++) ?){0,3}?"
     rf"(?:[\[<(](?:\w+:)?((?i:{_WORDS})|[DIWEF]|DBG|INF|WRN|FTL) *[\]>)]"
-    rf"|((?i:{_WORDS}))(?: *[:|\t]|  | - )|(DBG|INF|WRN|ERR|FTL|[DIWEF])[ ,/:|\t])"
+    rf"|((?i:{_WORDS}))(?: *[:|\t]|  | - )|(DBG|INF|WRN|ERR|FTL|[DIWEF])[ ,/:|\t]"
+    # .NET's console.
+    r"|(trce|dbug|fail): \S+\[\d+\])"
 )
 _LEVEL_IN_TEXT = re.compile(
     r"""\b(?:(?i:level|severity|lvl)["']?\s*[=:]\s*["']?([A-Za-z]+)"""

@@ -174,7 +174,8 @@ class Merger:
         run(f"CREATE OR REPLACE VIEW every AS FROM new_{table} UNION ALL BY NAME FROM old_rows")
         is_changed = rewrite_all
         if table == "logs":
-            lines = merge_lines(self._database, self._log_extents)
+            paths = [account.name for account in accounts]
+            lines = merge_lines(self._database, self._log_extents, paths)
             merged = lines.rows
             is_changed |= lines.changes_old_rows
             for file, count in lines.duplicates.items():

@@ -134,6 +134,8 @@ def _order_of(texts: list[str]) -> str | None:
 
 def _written_out(cells: pa.Array) -> pa.Array:
     """Unix times such as 1.661140279e9."""
+    if _all_have_clocks(cells):
+        return cells
     if not pc.any(pc.match_substring_regex(cells, f"^{_EXPONENT.pattern}$")).as_py():
         return cells
     found = [_EXPONENT.fullmatch(cell) for cell in cells.to_pylist()]
@@ -148,11 +150,18 @@ def _written_out(cells: pa.Array) -> pa.Array:
 
 def _unix(cells: pa.Array) -> NDArray[np.int64]:
     """In whole numbers, since a float would move a nanosecond time across a millisecond."""
+    if _all_have_clocks(cells):
+        return np.zeros(len(cells), np.int64)
     digits, fraction = pc.extract_regex(cells, UNIX_TIME).flatten()
     whole = _integers(digits)
     per_unit = 1000 ** (3 - np.searchsorted(UNIT_BOUNDS, whole, "right"))
     times = whole * per_unit + _fraction(fraction) // (_SECOND // per_unit)
     return np.where(whole < LATEST // per_unit, times, 0)
+
+
+def _all_have_clocks(cells: pa.Array) -> bool:
+    """Then none is a Unix time, and this is far quicker to tell."""
+    return bool(pc.match_substring(cells, ":").false_count == 0)
 
 
 def _integers(digits: pa.Array) -> NDArray[np.int64]:

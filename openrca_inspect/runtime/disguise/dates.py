@@ -9,6 +9,8 @@ from typing import NamedTuple
 from openrca_inspect.runtime.disguise import contexts
 
 WEEK_SECONDS = 7 * 86400
+ESCAPED_SPACE = r"\\[nrt]"
+"""As JSON writes a line break or a tab. Its letter is no part of the word after it."""
 # Digits alone are taken for a time only this near to the file's day.
 _NEAR_DAYS = 3
 # So are three numbers with dots between, which are more often a version.
@@ -45,7 +47,8 @@ def date_rules(day: date, weeks: int) -> list[Rule]:
     dotted = r"(?:0\d\d\.\d\d?\.\d\d?|\d?\.\d\d?\.20\d\d)"
     day_first = rf"\d?[-/ ](?:{_MONTH})[-/ ]20\d\d"
     month_first = rf" +\d\d?(?:,? 20\d\d| {_CLOCK}(?: [A-Z]+)? 20\d\d| {_CLOCK})"
-    month = re.sub(r"(?<![^|])[A-Z]", r"\g<0>(?<![A-Za-z].)", _MONTH)
+    begins_word = f"(?:(?<![A-Za-z].)|(?<={ESCAPED_SPACE}.))"
+    month = re.sub(r"(?<![^|])[A-Z]", lambda initial: initial[0] + begins_word, _MONTH)
     return [
         Rule(
             f"20{year_first}",

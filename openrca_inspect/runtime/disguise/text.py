@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from openrca_inspect.runtime.disguise.contexts import CONTEXT_BYTES
-from openrca_inspect.runtime.disguise.dates import Rule, date_rules
+from openrca_inspect.runtime.disguise.dates import ESCAPED_SPACE, Rule, date_rules
 
 # No UTF-8 holds this byte, so it can part the cells of a column.
 _BETWEEN_CELLS = b"\xff"
@@ -129,5 +129,6 @@ def _ending(name: str) -> str:
         before = after = "0-9A-Za-z"
     elif name.isalpha() and len(name) < _SHORTEST_UNMISTAKABLE:
         before, after = "A-Za-z", "a-z"
-    behind = f"(?<![{before}].{{{len(name.encode())}}})" if before else ""
+    itself = f".{{{len(name.encode())}}}"
+    behind = f"(?:(?<![{before}]{itself})|(?<={ESCAPED_SPACE}{itself}))" if before else ""
     return behind + (f"(?![{after}])" if after else "")

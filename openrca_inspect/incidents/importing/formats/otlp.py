@@ -43,6 +43,8 @@ _ON_POINTS = ("service.name", "service_name", "k8s.pod.name", "k8s.node.name", "
 _SCOPES_ON_POINTS = ("k8s.namespace.name", "service.namespace", "k8s.cluster.name", "namespace")
 # Few, so that they are still in the processor's cache when their columns are read.
 _GATHERED = 4000
+_Pairs = tuple[tuple[str, bytes], ...]
+"""Attributes' keys, each with its value as JSON."""
 
 
 class _Source:
@@ -213,13 +215,25 @@ def _add_spans(spans: list[Span], origins: list[int], versions: list[str], intak
 
 def _details(span: Span, failed: bool) -> span_details.Details:
     said = span.status.message if failed and span.status else ""
-    events = [_wanted(event.attributes, span_details.THROWN) for event in span.events]
     attributes = _wanted(span.attributes, span_details.WANTED)
-    return span_details.details_of(attributes, span.kind in _SERVER, said, events)
+    events = tuple([_wanted(event.attributes, span_details.THROWN) for event in span.events])
+    return _details_of(attributes, span.kind in _SERVER, said, events)
 
 
-def _wanted(attributes: Iterable[Attribute], keys: Collection[str]) -> dict[str, str]:
-    return {pair.key: text_in(bytes(pair.value)) for pair in attributes if pair.key in keys}
+@lru_cache(maxsize=1024)
+def _details_of(
+    attributes: _Pairs, is_server: bool, said: str, events: tuple[_Pairs, ...]
+) -> span_details.Details:
+    """Most spans say the same as many others."""
+    return span_details.details_of(_texts(attributes), is_server, said, [*map(_texts, events)])
+
+
+def _wanted(attributes: Iterable[Attribute], keys: Collection[str]) -> _Pairs:
+    return tuple([(pair.key, bytes(pair.value)) for pair in attributes if pair.key in keys])
+
+
+def _texts(pairs: _Pairs) -> dict[str, str]:
+    return {key: text_in(value) for key, value in pairs}
 
 
 def _hexadecimal(written: list[str]) -> pa.Array:

@@ -7,10 +7,14 @@ overlap in time, one has all the lines of the other. A pod's name or a line's id
 The views `new_logs` and `old_rows` hold the lines. The folder's own have `file` -1.
 """
 
+import re
+from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
+
+from openrca_inspect.incidents.importing.labels import service_of_pod
 
 
 class Extent(NamedTuple):
@@ -98,11 +102,29 @@ WITH bare AS MATERIALIZED (
 SELECT -1 AS file, old_position AS position, timestamp, component, level, text, fields
 FROM pairs JOIN new_logs USING (file, position)
 """
-_NO_UPGRADES = "CREATE TABLE upgrades AS FROM old_rows LIMIT 0"
+# Format 1 had a row for each line of a stack in Docker's json-file. Its first row now has them all.
+_ABSORBED = """
+CREATE TABLE absorbed AS
+WITH below AS (
+    SELECT old.component, old.timestamp // 60000 AS minute,
+        unnest(string_split(new.text, chr(10))[2:]) AS line
+    FROM upgrades new JOIN old_rows old USING (position) WHERE NOT contains(old.text, chr(10))
+), wanted AS (
+    SELECT component, minute, trim(line) AS line, count(*) AS times FROM below GROUP BY ALL
+)
+SELECT position FROM (FROM old_rows ANTI JOIN upgrades USING (position)) old
+JOIN wanted ON (old.component, timestamp // 60000, trim(text)) = (wanted.component, minute, line)
+WHERE coalesce(fields, '') = ''
+QUALIFY row_number() OVER (PARTITION BY old.component, minute, line ORDER BY position) <= times
+"""
+_NO_UPGRADES = """
+CREATE TABLE upgrades AS FROM old_rows LIMIT 0; CREATE TABLE absorbed AS FROM upgrades
+"""
 _SHARED = f"""
 CREATE VIEW all_lines AS SELECT *, hash(timestamp, component, {_FIRST_LINE}) AS words FROM (
     FROM new_logs UNION ALL BY NAME FROM upgrades
-    UNION ALL BY NAME FROM old_rows ANTI JOIN upgrades USING (position));
+    UNION ALL BY NAME FROM old_rows ANTI JOIN upgrades USING (position)
+        ANTI JOIN absorbed USING (position));
 CREATE TABLE shared_words AS SELECT words FROM all_lines GROUP BY 1 HAVING min(file) < max(file)
 """
 # A line that a file repeats was written that often, so each repeat needs a twin of its own. Fields
@@ -195,10 +217,15 @@ FROM (SELECT *, (component, timestamp) IN (SELECT (component, last) FROM extents
 WHERE new_text <> text OR coalesce(new_fields, '') <> coalesce(fields, '')
 """
 _COPIES = """
-SELECT file, min(twin_file) FROM twins JOIN (FROM new_extents) USING (file, component)
+SELECT file, min(twin_file), component FROM twins JOIN (FROM new_extents) USING (file, component)
 GROUP BY file, component, lines
 HAVING count(*) FILTER (twin_file >= 0 AND timestamp % 1000 = 0 AND NOT (is_proof OR differs))
     >= greatest(lines, 1)
+ORDER BY ALL
+"""
+_NO_DUPLICATES = """
+DELETE FROM duplicate_lines WHERE (file, position) IN (
+    SELECT (file, position) FROM twins WHERE file = ? AND component = ?)
 """
 _KEPT = """(
 SELECT * REPLACE (coalesce(new_text, text) AS text, coalesce(new_fields, fields) AS fields)
@@ -206,8 +233,8 @@ FROM all_lines ANTI JOIN duplicate_lines USING (file, position)
 LEFT JOIN completed USING (file, position))"""
 
 
-def merge_lines(database: DuckDBPyConnection, extents: list[Extent]) -> Merged:
-    """Each line once. The new files are added to the `extents`."""
+def merge_lines(database: DuckDBPyConnection, extents: list[Extent], paths: list[str]) -> Merged:
+    """Each line once. The new files, which have these `paths`, are added to the `extents`."""
     run = database.execute
     renamed = dict(run("SELECT old, new FROM renamed WHERE signal = 'logs'").fetchall())
     extents[:] = [at._replace(component=renamed.get(at.component, at.component)) for at in extents]
@@ -220,13 +247,41 @@ def merge_lines(database: DuckDBPyConnection, extents: list[Extent]) -> Merged:
     new = run("SELECT * EXCLUDE (file) FROM new_extents").fetchall()
     extents[:] = sorted({*extents, *(Extent(*row) for row in new)})
 
-    run(_UPGRADES if any(extent.lines < 0 for extent in extents) else _NO_UPGRADES)
+    run(
+        f"{_UPGRADES}; {_ABSORBED}" if any(extent.lines < 0 for extent in extents) else _NO_UPGRADES
+    )
     run(_SHARED)
     if not run("FROM shared_words LIMIT 1").fetchall():
         return Merged("all_lines", {}, changes_old_rows=False, copies={})
-    for statement in (_TWINS, _SAME_LOG, _DUPLICATES, _COMPLETED):
+    for statement in (_TWINS, _SAME_LOG, _DUPLICATES):
         run(statement)
+    copies = _copies_but_replicas(database, paths)
+    run(_COMPLETED)
     duplicates = dict(run("SELECT file, count(*) FROM duplicate_lines GROUP BY 1").fetchall())
     changed = run("SELECT file FROM upgrades UNION ALL SELECT file FROM completed LIMIT 1")
     changes_old_rows = bool(changed.fetchall())
-    return Merged(_KEPT, duplicates, changes_old_rows, dict(run(_COPIES).fetchall()))
+    return Merged(_KEPT, duplicates, changes_old_rows, copies)
+
+
+def _copies_but_replicas(database: DuckDBPyConnection, paths: list[str]) -> dict[int, int]:
+    """Where the lines cannot tell, the files' names may. A replica's lines are no duplicates."""
+    replicas: dict[tuple[str, str], int] = {}
+    copies = {}
+    for file, original, component in database.execute(_COPIES).fetchall():
+        own, other = (_replica_in(paths[number], component) for number in (file, original))
+        if own and other and own != other and replicas.setdefault((component, own), file) == file:
+            database.execute(_NO_DUPLICATES, [file, component])
+        else:
+            copies[file] = original
+    return copies
+
+
+def _replica_in(path: str, component: str) -> str:
+    """A name such as cart-b or replica-2, of the file or else of its folder."""
+    stem = re.escape(component.rpartition("/")[2])
+    for name in Path(path).name.partition(".")[0], Path(path).parent.name:
+        if re.fullmatch(rf"(?:{stem}|replica|pod|instance)[-_]?(?:[a-z]|\d\d?)", name):
+            return name
+        if service_of_pod(name):
+            return name
+    return ""

@@ -21,6 +21,7 @@ from openrca_inspect.incidents.importing.times import Clock
 Fields = dict[str, Any]
 Labels = tuple[tuple[str, str], ...]
 _BATCH_CHARACTERS = 2**24
+_SERVER_ERRORS = frozenset(range(500, 600))
 
 
 class Entry(Struct, gc=False):
@@ -68,6 +69,8 @@ class EntryWriter:
             origins.append(origin)
             if spare_labels:
                 entry.fields.update(spare_labels)
+            if not entry.level and entry.fields.get("status") in _SERVER_ERRORS:
+                entry.level = "ERROR"
             if has_flags:
                 apply_flags(entry.fields, options)
         self._intake.add_columns(

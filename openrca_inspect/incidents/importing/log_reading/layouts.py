@@ -108,7 +108,10 @@ def _after_request(rest: str) -> Fields:
 
 def _klog(found: re.Match[str]) -> Entry:
     fields = {"pid": typed(found["pid"]), "caller": found["caller"]}
-    return Entry(_without_year(found), level_of(found["level"], ""), found["rest"], fields)
+    time = _without_year(found)
+    if found["year"]:
+        time = found["year"] + time[1:]
+    return Entry(time, level_of(found["level"], ""), found["rest"], fields)
 
 
 def _redis(found: re.Match[str]) -> Entry:
@@ -156,8 +159,8 @@ USUAL = _compiled(
         _access,
     ),
     (
-        r"(?P<level>[IWEF])(?P<month>[01]\d)(?P<day>[0-3]\d) (?P<clock>\d\d:\d\d:\d\d\.\d+) +"
-        r"(?P<pid>\d+) (?P<caller>\S+)\] ?(?P<rest>.*)",
+        r"(?P<level>[IWEF])(?P<year>20\d\d)?(?P<month>[01]\d)(?P<day>[0-3]\d) "
+        r"(?P<clock>\d\d:\d\d:\d\d\.\d+) +(?P<pid>\d+) (?P<caller>\S+)\] ?(?P<rest>.*)",
         _klog,
     ),
     (
@@ -179,7 +182,8 @@ SYSLOG = _compiled((rf"{_TIME} {_SYSLOG_TAG}", _syslog))
 LOOSE = _compiled(
     (rf"(?P<lead>\S.{{0,80}}?)(?<![\w./-])\[?{_TIME}{_REST}", _time_then_text),
     (
-        r"(?P<lead>)\[?(?P<time>1\d{9}(?:\d{3}|\.\d+)?)\]?\s++(?P<rest>.*[A-Za-z].*)",
+        r"(?P<lead>)\[?(?P<time>1\d{9}(?:\d{3}|\.\d+)?|1\.\d{7,}e\+09)\]?\s++"
+        r"(?P<rest>.*[A-Za-z].*)",
         _time_then_text,
     ),
     (rf"{_LEAD}\[?(?P<time>{_CLOCK}){_REST}", _clock_then_text),

@@ -183,6 +183,7 @@ class LogLines:
         elif body.strip():
             entry = Entry(stamp, level_of("", body), body, fields_in(body))
             entry.is_fragment = not stream.last and not stamp
+            entry.unparsed = body if self._prefixes.is_docker_json else None
             self._begin(stream, entry)
 
     def _has_time(self, names: Iterable[str]) -> bool:

@@ -9,6 +9,8 @@ from openrca_inspect.incidents.importing.log_reading.entries import Entry, Label
 from openrca_inspect.incidents.importing.log_reading.text_fields import json_object
 
 _KUBECTL = re.compile(r"\[pod/([^/\s]+/[^\]\s]+)\] ?")
+# stern prints a pod's name and its container's.
+_STERN = re.compile(r"([a-z][a-z\d-]*-[a-z\d]+ [a-z][a-z\d-]*) (?=\S{19}\.\d{7,9}[Z+-])")
 _COMPOSE = re.compile(r"([A-Za-z][\w.-]*+) ++\|(?: |$)")
 _COMPOSE_EXIT = re.compile(r"(?=([A-Za-z][\w.-]*+) exited with code \d)")
 _REPLICA_NUMBER = re.compile(r"[-_]\d+$")
@@ -40,6 +42,8 @@ class Prefixes:
         self._names = [_COMPOSE, _COMPOSE_EXIT] if is_compose else []
         if any(map(_KUBECTL.match, lines)):
             self._names = [_KUBECTL]
+        elif 2 * sum(1 for line in lines if _STERN.match(line)) > len(lines):
+            self._names = [_STERN]
         bodies = [self._named(line)[1] for line in lines]
         stamps = [found for found in map(_STAMP.match, bodies) if found]
         # Programs write microseconds at most, and runtimes nanoseconds.
@@ -77,7 +81,7 @@ class Prefixes:
 
 @lru_cache(maxsize=1024)
 def labels_of_container(name: str) -> Labels:
-    pod, _, container = name.partition("/")
+    pod, _, container = name.replace(" ", "/").partition("/")
     if container:
         return ("pod", pod), ("container", container)
     service = _REPLICA_NUMBER.sub("", name)

@@ -51,6 +51,9 @@ _HOLE = re.compile(r"\{[@$]?(\w+)(?:[,:][^{}]*)?\}")
 _LOG_GROUP = ("loggroup", "loggroupname")
 _STATUS = ("status", "Status")
 """Datadog's name for a level."""
+_TAGS = ("tags", "Tags", "attributes.tags", "content.tags", "ddtags")
+_NAMING_TAG = re.compile(r'(?:^|[",])(env|pod_name|kube_namespace|kube_cluster_name):([^",]+)')
+_ZONELESS = re.compile(r"[\d-]{10} [\d:.]+")
 _DEEPEST = 3
 """Of JSON within a message within JSON."""
 
@@ -105,6 +108,7 @@ class Records:
     def labelled(self, line: str, cells: dict[str, str], is_from_loki: bool) -> Entry:
         """The entry, without its time, of a line that comes with labels or a table's cells."""
         options = self._intake.options
+        cells = _with_tags(cells)
         naming, levels = _label_roles(tuple(cells), options.component, options.columns.get("level"))
         labels = tuple([(name, cells[name]) for name in naming if cells[name]])
         fields = {name: typed(cell) for name, cell in cells.items() if cell and name not in naming}
@@ -305,14 +309,26 @@ def _text(value: Any) -> str:
     return value if type(value) is str else msgspec.json.encode(value).decode()
 
 
+def _with_tags(cells: Fields) -> Fields:
+    """Datadog says only in tags such as `env:prod` which pod or environment a line is from."""
+    for key in _TAGS:
+        if key in cells:
+            return dict(_NAMING_TAG.findall(_text(cells[key]))) | cells
+    return cells
+
+
 def _cells(record: Fields) -> Fields:
-    """With what Log4j and Serilog write in their own ways put in the usual way."""
+    """With what some loggers and stores write in their own ways put in the usual way."""
     cells = flattened(record)
     if "instant.epochSecond" in cells:
         second = cells.pop("instant.epochSecond")
         cells.setdefault("timestamp", f"{second}.{cells.pop('instant.nanoOfSecond', ''):0>9}")
     if "@t" in cells:
         cells.setdefault("@l", "Information")
+    if "@ptr" in cells and _ZONELESS.fullmatch(_text(cells.get("@timestamp"))):
+        # CloudWatch Logs Insights answers in UTC.
+        cells["@timestamp"] += "Z"
+    cells = _with_tags(cells)
     template = cells.pop("@mt", None)
     if template and "@m" not in cells:
         cells["@m"] = _HOLE.sub(lambda hole: _text(cells.get(hole[1], hole[0])), _text(template))

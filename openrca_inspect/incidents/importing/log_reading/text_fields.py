@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from functools import lru_cache
 
 import msgspec
 
@@ -29,13 +30,20 @@ _REQUESTS = [
             rf" (?P<upstream>\S++) (?:-?\d++/){{4}}\+?(?P<duration_ms>\d+) {_STATUS} "
             rf".*{_REQUEST_LINE}",
         ),
+        # AWS's load balancers, whose second duration is the target's.
+        (
+            " HTTP/",
+            rf" [\d.-]++ (?:-1|(?P<request_time>[\d.]++)) [\d.-]++ {_STATUS} [\d-]++ \d++ \d++ "
+            rf"{_REQUEST_LINE}",
+        ),
         # Gin.
         ("| ", rf'\b{_STATUS} \| +{_LENGTH} \|[^|]*+\| {_METHOD} +"?(?P<path>[^\s"]+)'),
         # Uvicorn, Django, morgan and many a program's own words. A call to a URL is not served.
         (
             " /",
-            rf'\b{_METHOD} (?P<path>/[^\s"]*+)(?: HTTP/[\d.]+)?"?(?: -+>?| =>| returned)? {_STATUS}'
-            rf"(?![\w.])(?! ?m?s\b)(?:.{{0,40}}?[ (]{_LENGTH})?",
+            rf'\b{_METHOD} (?P<path>/[^\s"]*+)(?: HTTP/[\d.]+)?"?'
+            rf"(?: -+>?| =>| returned| responded)? {_STATUS}(?![\w.])(?! ?m?s\b)"
+            rf"(?:.{{0,40}}?[ (]{_LENGTH})?",
         ),
         # Rails.
         ("Completed ", rf"Completed {_STATUS} [A-Za-z ]*in {_LENGTH}"),
@@ -44,6 +52,8 @@ _REQUESTS = [
     )
 ]
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(\.\d{1,9})?")
+_LONGEST_NUMBER = 26
+_OPENING = {")": "(", "]": "[", "}": "{"}
 _DECODE = msgspec.json.Decoder(Fields).decode
 
 
@@ -69,8 +79,16 @@ def pairs_in(line: str) -> Fields:
         if value.startswith('"'):
             pairs.setdefault(key, _unquoted(value))
         elif value:
-            pairs.setdefault(key, typed(value.rstrip(",;")))
+            pairs.setdefault(key, typed(_bare(value) if value[-1] in ",;)]}" else value))
     return pairs
+
+
+def _bare(value: str) -> str:
+    """Without what ends the list that it is in, as in `(status=500, took=9ms)`."""
+    value = value.rstrip(",;")
+    while value[-1:] in _OPENING and _OPENING[value[-1]] not in value:
+        value = value[:-1].rstrip(",;")
+    return value
 
 
 def is_all_pairs(line: str) -> bool:
@@ -80,7 +98,13 @@ def is_all_pairs(line: str) -> bool:
 
 def typed(cell: str) -> str | int | float:
     """A number, if nothing of its spelling is lost, as it would be of a version or an id."""
-    found = _NUMBER.fullmatch(cell) if cell[:1] in "-0123456789" else None
+    may_be_number = cell[:1] in "-0123456789" and len(cell) <= _LONGEST_NUMBER
+    return _number_or_text(cell) if may_be_number else cell
+
+
+@lru_cache(maxsize=4096)
+def _number_or_text(cell: str) -> str | int | float:
+    found = _NUMBER.fullmatch(cell)
     if not found:
         return cell
     number = float(cell) if found[1] else int(cell)
