@@ -119,6 +119,24 @@ def test_every_form_leads_with_the_same_verdict(found, verdict):
     assert json.loads(as_data)["verdict"] == verdict
 
 
+def test_victims_with_no_known_call_are_named_as_possible():
+    overview = Overview(diagnosis(suspect("db", 0.9, possible_victims=("cart", "web"))))
+    text, page, data = all_forms(overview)
+    assert "It may affect cart, web too, though no call shows that." in text
+    assert "It may affect cart, web too" in page
+    assert '"possible_victims"' in data
+
+
+@pytest.mark.parametrize(("deployed", "suffers"), [(12.5, 13), (11, 11.5)])
+def test_the_timeline_says_when_its_order_misleads(deployed, suffers):
+    deploy = Event(at(deployed), "db", "deploy", "db 2.0.0")
+    cause = suspect("db", 0.9, events=(deploy,), victims=(Victim("cart", ("cart", "db")),))
+    overview = Overview(diagnosis(cause, suspect("cart", 0.04, suffers), events=(deploy,)))
+    text, page, _ = all_forms(overview)
+    assert "may be out of order" in text
+    assert "may be out of order" in page
+
+
 def test_the_timeline_follows_the_verdict_and_notes_on_tables_come_last():
     overview = Overview(outage())
     blocks = as_text(overview).split("\n\n")
@@ -166,7 +184,7 @@ def test_a_storm_of_events_does_not_bury_the_deploy():
     shown = timeline(Overview(replace(found, events=(*found.events, *repeated, *storm))))
     texts = [moment.text for moment in shown.moments]
     assert {"db 2.0.0", "HighErrorRate", "Down (100 times, until 14:13:39)"} <= set(texts)
-    assert shown.left_out.startswith(f"Left out: {203 - MOST_EVENTS} more events")
+    assert shown.note.startswith(f"Left out: {203 - MOST_EVENTS} more events")
 
 
 def test_a_time_on_another_day_has_its_date():

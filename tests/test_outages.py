@@ -115,6 +115,36 @@ def test_an_error_line_names_the_callee_and_a_path_does_not(site):
     ]
 
 
+def site_with_programs(site, error):
+    """No name says which program a component is, and only orders logs the error."""
+    site.gauge("front", "nginx_up", 1)
+    site.gauge("ledger", "mysql_up", 1)
+    for name in ("front", "orders"):
+        site.service(name, fails=0.6 * after(site.at))
+    site.log("orders", "served")
+    site.log("orders", error, after, "error")
+
+
+def test_a_clients_error_names_the_only_store_of_its_kind(site):
+    site_with_programs(site, "pymysql.err.OperationalError: (1040, 'Too many connections')")
+    diagnosis = site.diagnosis()
+    assert [component for component, _ in blamed(diagnosis)] == ["ledger"]
+    assert diagnosis.suspects[0].victims == (Victim("orders", ("orders", "ledger")),)
+    assert diagnosis.suspects[0].possible_victims == ("front",)
+
+
+def test_a_store_is_not_blamed_for_its_callers_mistake_nor_a_proxy_for_passing_it_on(site):
+    site_with_programs(site, "pymysql.err.IntegrityError: (1062, 'Duplicate entry')")
+    assert blamed(site.diagnosis()) == [("orders", ERRORS)]
+
+
+def test_a_timeout_in_a_stores_log_is_its_own(site):
+    site_with_programs(site, "could not finish the order")
+    site.gauge("spare", "mysql_up", 1)
+    site.log("ledger", "Lock wait timeout exceeded", after, "error")
+    assert [component for component, _ in blamed(site.diagnosis())] == ["ledger"]
+
+
 def test_a_caller_that_was_just_deployed_is_blamed_and_not_its_healthy_callee(site):
     site.service("stock")
     site.service("orders", fails=0.9 * after(site.at), code=503)

@@ -1,4 +1,4 @@
-"""The two systems that the lab runs. `shop` is for tuning, and `newsroom` only for reporting."""
+"""The two systems that the lab runs. `shop` is for tuning, and `newsroom` for reporting."""
 
 from dataclasses import dataclass, field
 

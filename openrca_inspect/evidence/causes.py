@@ -141,13 +141,16 @@ def _may_explain(cause: Candidate, effect: Candidate, graph: Graph) -> bool:
         return False
     if graph.is_mapped(cause.component) and graph.is_mapped(effect.component):
         return False
-    return _likeness_to_a_cause(cause) > _likeness_to_a_cause(effect)
+    return _likeness_to_a_cause(cause, graph) > _likeness_to_a_cause(effect, graph)
 
 
-def _likeness_to_a_cause(candidate: Candidate) -> tuple[bool, ...]:
+def _likeness_to_a_cause(candidate: Candidate, graph: Graph) -> tuple[bool, ...]:
+    # A store calls nobody, so a timeout or a refusal in its log is its own.
+    is_store = candidate.component in graph.programs.stores
     return (
         candidate.has_own_fault,
-        not is_proxy(candidate.component),
-        not candidate.complains,
+        not (is_proxy(candidate.component) or candidate.component in graph.programs.proxies),
+        is_store or not candidate.complains,
         bool(candidate.deploy),
+        is_store,
     )

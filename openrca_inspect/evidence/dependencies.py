@@ -9,8 +9,9 @@ from functools import cached_property
 from openrca_inspect.evidence.diagnosis import Call, Dependency, Template
 from openrca_inspect.evidence.kpi_labels import other_ends
 from openrca_inspect.evidence.panel import Panel
+from openrca_inspect.evidence.programs import Programs
 from openrca_inspect.evidence.topology import Topology
-from openrca_inspect.evidence.vocabulary import is_complaint
+from openrca_inspect.evidence.vocabulary import is_complaint, text_topic
 
 # Not the step of a path, and not the value of a field that says who asked.
 _WORD = re.compile(r"(?:(?<=//)|(?<![\w/-]))[A-Za-z][\w-]*")
@@ -22,8 +23,9 @@ _LONGEST_LINE = 2000
 class Names:
     """Finds the components that a text names."""
 
-    def __init__(self, topology: Topology, seen: Iterable[str]) -> None:
+    def __init__(self, topology: Topology, seen: Iterable[str], programs: Programs) -> None:
         self._topology = topology
+        self._programs = programs
         names = sorted({*topology.level_of, *topology.members, *seen})
         self._by_folded = {name.casefold(): name for name in names}
 
@@ -44,6 +46,10 @@ class Names:
             # A name such as `index` is also a plain word.
             if other and (not other.isalpha() or is_complaint(text)):
                 return other
+        store = self._programs.store_named_by(text)
+        # A client also raises its caller's own mistakes, such as a duplicate key.
+        if store and (is_complaint(text) or text_topic(text)):
+            return self._other(store, component)
         return None
 
     def _other(self, text: str, component: str) -> str | None:
@@ -99,8 +105,11 @@ def _described(depends_on: dict[str, list[str]], topology: Topology) -> Iterator
 class Graph:
     """Paths along the dependencies. An edge of a service is one of each of its pods."""
 
-    def __init__(self, dependencies: tuple[Dependency, ...], topology: Topology) -> None:
+    def __init__(
+        self, dependencies: tuple[Dependency, ...], topology: Topology, programs: Programs
+    ) -> None:
         self.dependencies = dependencies
+        self.programs = programs
         self._topology = topology
         self._callees: dict[str, list[str]] = defaultdict(list)
         for edge in dependencies:

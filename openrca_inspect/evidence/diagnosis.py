@@ -90,6 +90,8 @@ class Suspect:
     """The component of another suspect, if this one may be only its effect."""
     nearest_reason: str = field(default="", repr=False)
     """The system's reason that fits best, even if so badly that `reason` is `UNKNOWN`."""
+    possible_victims: tuple[str, ...] = field(default=(), repr=False)
+    """Components that suffer with it and are taken to need it, though no call to it is known."""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from openrca_inspect.evidence.logs import read_logs
 from openrca_inspect.evidence.metrics import read_metrics
 from openrca_inspect.evidence.panel import Panel
 from openrca_inspect.evidence.plan import ROLES, Plan
+from openrca_inspect.evidence.programs import Programs
 from openrca_inspect.evidence.ranking import Weights, rank
 from openrca_inspect.evidence.reading import Reader
 from openrca_inspect.evidence.silences import silences
@@ -88,10 +89,11 @@ def observe(plan: Plan) -> Observed:
     waits = Waits(traces, topology, plan) if traces and len(traces.calls) else None
     panels += [waits.panel] if waits else []
     calls = waits.call_graph() if waits else ()
-    names = Names(topology, seen)
+    programs = Programs(panels)
+    names = Names(topology, seen, programs)
     depends_on = plan.description["depends_on"]
     dependencies = find_dependencies(calls, depends_on, panels, templates, topology, names)
-    graph = Graph(dependencies, topology)
+    graph = Graph(dependencies, topology, programs)
 
     activities = [panel for panel in panels if panel.is_activity]
     found = [

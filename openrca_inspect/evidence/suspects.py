@@ -55,6 +55,7 @@ def as_suspect(candidate: Candidate, ranked: Sequence[Candidate], observed: Obse
         _victims(candidate, observed),
         candidate.follows.component if candidate.follows else None,
         choice.name,
+        _possible_victims(candidate, observed),
     )
 
 
@@ -88,6 +89,18 @@ def _victims(cause: Candidate, observed: Observed) -> tuple[Victim, ...]:
     ordered = sorted(filter(None, paths), key=lambda path: (len(path), path))
     nearest = {path[0]: path for path in reversed(ordered)}
     return tuple(Victim(path[0], path) for path in ordered if nearest[path[0]] == path)
+
+
+def _possible_victims(cause: Candidate, observed: Observed) -> tuple[str, ...]:
+    suffering = {
+        victim.component
+        for victim in cause.victims
+        if victim.alone > _SUFFERS
+        and not victim.context["is_covered"]
+        and not observed.graph.path(cause.component, victim.component)
+    }
+    known = {victim.component for victim in _victims(cause, observed)}
+    return tuple(sorted(suffering - known - {cause.component}))
 
 
 def _onset(candidate: Candidate, first: Clue, findings: Sequence[Finding]) -> float:

@@ -47,6 +47,7 @@ def _suspect(suspect: Suspect) -> dict[str, object]:
         "findings": [_finding(finding, zone) for finding in suspect.findings],
         "events": [_dated(event, zone) for event in suspect.events],
         "victims": [asdict(victim) for victim in suspect.victims],
+        "possible_victims": suspect.possible_victims,
         "follows": suspect.follows,
     }
 

@@ -79,6 +79,9 @@ class Overview:
         if self.blamed and self.blamed[0].victims:
             names = listed(victim.component for victim in self.blamed[0].victims)
             remarks.append(f"It also affects {names}.")
+        if self.blamed and self.blamed[0].possible_victims:
+            names = listed(self.blamed[0].possible_victims)
+            remarks.append(f"It may affect {names} too, though no call shows that.")
         others = [suspect for suspect in self.shown if _stands_out(suspect)][1:]
         if others:
             remarks.append(f"Also likely: {self._named(others)}.")
@@ -124,7 +127,7 @@ class Overview:
 
     def context(self, suspect: Suspect) -> list[str]:
         """The sentences that follow its findings."""
-        deploy = _deploy_of(suspect)
+        deploy = deploy_of(suspect)
         sentences = list(suspect.evidence[len(suspect.findings) :])
         if deploy:
             what = clipped(deploy.text, EVENT_LENGTH).rstrip(".")
@@ -185,7 +188,7 @@ def _overlap(cause: Suspect, other: Suspect) -> bool:
     return cause.time.timestamp() - slack <= other.time.timestamp() <= end_of(cause) + slack
 
 
-def _deploy_of(suspect: Suspect) -> Event | None:
+def deploy_of(suspect: Suspect) -> Event | None:
     """The last one before its onset, or else one just after."""
     onset = suspect.time.timestamp()
     deploys = [event for event in suspect.events if event.kind == "deploy"]
@@ -194,7 +197,7 @@ def _deploy_of(suspect: Suspect) -> Event | None:
 
 
 def _beside_deploy(suspect: Suspect) -> str:
-    deploy = _deploy_of(suspect)
+    deploy = deploy_of(suspect)
     if not deploy:
         return ""
     delay = round(suspect.time.timestamp() - deploy.time)

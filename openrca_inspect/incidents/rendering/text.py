@@ -31,8 +31,8 @@ def _timeline(overview: Overview) -> list[str]:
     for moment in found.moments:
         lead = f"  {overview.clock(moment.time)}  {one_line(moment.kind):{width}}  "
         lines.append(wrapped(": ".join(filter(None, [moment.component, moment.text])), lead))
-    if found.left_out:
-        lines.append(wrapped(found.left_out, "  "))
+    if found.note:
+        lines.append(wrapped(found.note, "  "))
     return lines
 
 

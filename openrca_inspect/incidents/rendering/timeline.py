@@ -5,7 +5,13 @@ from dataclasses import dataclass
 
 from openrca_inspect.evidence.diagnosis import Event, Suspect
 from openrca_inspect.evidence.plain_text import chance, clipped
-from openrca_inspect.incidents.rendering.overview import EVENT_LENGTH, Overview, end_of, reason_of
+from openrca_inspect.incidents.rendering.overview import (
+    EVENT_LENGTH,
+    Overview,
+    deploy_of,
+    end_of,
+    reason_of,
+)
 from openrca_inspect.plurals_and_lists import counted
 
 MOST_EVENTS = 15
@@ -25,8 +31,8 @@ class Moment:
 @dataclass(frozen=True)
 class Timeline:
     moments: list[Moment]
-    left_out: str
-    """A sentence, if any events are."""
+    note: str
+    """Sentences on a misleading order and on the events that are left out, if there are any."""
 
 
 def timeline(overview: Overview) -> Timeline:
@@ -40,8 +46,25 @@ def timeline(overview: Overview) -> Timeline:
     moments += _onsets(overview)
     moments.sort(key=lambda moment: moment.time)
     more = sum(map(len, ordered[MOST_EVENTS:]))
-    left_out = f"Left out: {counted(more, 'more event')}, which --format json lists."
-    return Timeline(moments, left_out if more else "")
+    notes = []
+    if _seems_out_of_order(overview):
+        notes.append("Times are known only to a minute or so, and close rows may be out of order.")
+    if more:
+        notes.append(f"Left out: {counted(more, 'more event')}, which --format json lists.")
+    return Timeline(moments, " ".join(notes))
+
+
+def _seems_out_of_order(overview: Overview) -> bool:
+    """Whether a victim stands before its cause, or a cause before the deploy that it is tied to."""
+    for suspect in overview.diagnosis.suspects:
+        cause = overview.cause_of(suspect)
+        if cause and suspect.time < cause.time:
+            return True
+    for cause in overview.blamed:
+        deploy = deploy_of(cause)
+        if deploy and deploy.time > cause.time.timestamp():
+            return True
+    return False
 
 
 def _onsets(overview: Overview) -> list[Moment]:
