@@ -29,7 +29,8 @@ def machine_of():
 
 
 def bank_of(data, **arguments):
-    return bank(data_dir=str(data), cpus=1, **arguments)
+    """Each sample must parse its own files, as where the CSV cache has no room."""
+    return bank(data_dir=str(data), cpus=1, csv_cache=False, **arguments)
 
 
 def enlarge_traces(data, size):

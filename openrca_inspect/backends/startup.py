@@ -4,7 +4,7 @@ import logging
 from contextlib import suppress
 
 import anyio
-from inspect_ai.util import sandbox, store_as, warn_once
+from inspect_ai.util import SandboxUserUnsupportedError, sandbox, store_as, warn_once
 
 from openrca_inspect.backends.admission import PLACE
 from openrca_inspect.backends.calls import check_kernel
@@ -35,7 +35,7 @@ async def start_kernel(
     sample.client, sample.data_dir = kernel.client, kernel.data_dir
     try:
         reply = await check_kernel(kernel.sizes)
-    except SandboxFault:
+    except (SandboxFault, SandboxUserUnsupportedError):
         # Only now, because in Docker this check queues behind other samples' pulls.
         await backend.explain_silence(sandbox())
         raise
